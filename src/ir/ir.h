@@ -171,6 +171,28 @@ static inline bool tw_op_has(const tw_op *op, unsigned property) {
     return (tw_op_table[op->opcode].properties & property) != 0;
 }
 
+static inline bool tw_is_loop(const tw_op *op) {
+    return op->opcode == TW_OP_FOR || op->opcode == TW_OP_REPEAT;
+}
+
+/* The four faces of one value that a loop carries. The two operands are given by address, so that they can be set. */
+typedef struct tw_carried {
+    tw_value **initial, *argument, **yielded, *result;
+} tw_carried;
+
+/* A `for` has its trip count before its initial values, and its trip number before their arguments. */
+static inline int tw_first_carried(const tw_op *loop) {
+    return loop->opcode == TW_OP_FOR;
+}
+
+/* `index` counts the loop's results. */
+static inline tw_carried tw_carried_by(const tw_op *loop, int index) {
+    const tw_region *body = loop->regions[0];
+    int position = tw_first_carried(loop) + index;
+    return (tw_carried){&loop->operands[position], body->arguments.items[position], &body->last->operands[index],
+                        loop->results[index]};
+}
+
 /* Whether `op` lies in a region of `ancestor`, at any depth. */
 bool tw_op_is_inside(const tw_op *op, const tw_op *ancestor);
 bool tw_value_is_inside(const tw_value *value, const tw_op *ancestor);
