@@ -1,0 +1,95 @@
+"""Run another project's tests, from a checkout of it, under Tilewright or under Triton.
+
+    python -m tests.suites fla PATH --every 5 --one-config 0 --device cuda --seconds 300 --out DIR
+    python -m tests.suites fla PATH --every 5 --one-config 0 --device cuda --out DIR --compiler triton --failures
+
+Each result is appended to DIR/COMPILER.jsonl as it comes. A later run with the same DIR runs only the tests that have
+not passed or been skipped, starting with those that have no result. The exit status is 0 if every chosen test has a
+result and none fails, other than those that fail under Triton too.
+"""
+
+import argparse
+import importlib
+import os
+import sys
+import time
+from pathlib import Path
+
+from .catalogue import SUITES
+from .pool import Pool
+from .results import Results, summarise
+
+
+def positive(text):
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text} is not positive")
+    return int(text)
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser("python -m tests.suites", None, __doc__, None, [], argparse.RawTextHelpFormatter)
+    add = parser.add_argument
+    add("suite", choices=SUITES)
+    add("checkout", type=Path)
+    add("paths", nargs="*", help="files or folders of the checkout, in place of the suite's usual ones")
+    add("--out", type=Path, required=True, help="the folder for results and logs")
+    add("--device", choices=("cpu", "cuda"), default="cpu")
+    add("--compiler", choices=("tilewright", "triton"), default="tilewright")
+    add("--failures", action="store_true", help="only the tests that have failed under Tilewright")
+    add("--every", type=positive, default=1, help="keep a fixed sample of one test in this many")
+    add("--phase", type=int, default=0, help="which of those samples, from 0")
+    add("-k", dest="keyword", default="", help="pytest's -k")
+    add("--one-config", type=int, metavar="SEED", help="launch with one seeded configuration in place of autotuning")
+    add("--jobs", type=positive, default=len(os.sched_getaffinity(0)), help="worker processes")
+    add("--timeout", type=positive, default=120, help="seconds for one test")
+    add("--seconds", type=positive, default=sys.maxsize, help="seconds for the whole run")
+    options = parser.parse_intermixed_args()
+    options.checkout, options.out = options.checkout.resolve(), options.out.resolve()
+    options.paths = options.paths or SUITES[options.suite].paths
+    if not 0 <= options.phase < options.every:
+        parser.error("--phase must be at least 0 and less than --every")
+    for path in options.paths:
+        if not (options.checkout / path).exists():
+            parser.error(f"{options.checkout} has no {path}")
+    return options
+
+
+def prepare(suite, options):
+    """Set up what the workers inherit. Nothing here may start CUDA, which does not survive a fork."""
+    inherited = [os.path.abspath(path) for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
+    folders = [str(options.checkout / folder) for folder in suite.import_folders]
+    sys.path[:1] = folders  # in place of this repository, whose `tests` would hide the checkout's
+    os.environ.update(
+        PYTHONPATH=os.pathsep.join(folders + inherited),
+        OMP_NUM_THREADS="1",
+        TORCHINDUCTOR_COMPILE_THREADS="1",
+        PYTORCH_NVML_BASED_CUDA_CHECK="1",
+        PYTEST_DISABLE_PLUGIN_AUTOLOAD="1",
+        **suite.environment,
+    )
+    for name in [name for name in sys.modules if name.partition(".")[0] == "tests"]:
+        del sys.modules[name]
+    os.chdir(options.checkout)
+    if options.compiler == "tilewright":
+        importlib.import_module("tilewright").install(options.device)
+    for name in suite.preload:
+        importlib.import_module(name)
+
+
+def main():
+    options = parse_arguments()
+    deadline = time.monotonic() + options.seconds
+    suite = SUITES[options.suite]
+    options.out.mkdir(parents=True, exist_ok=True)
+    ours, theirs = Results(options.out / "tilewright.jsonl"), Results(options.out / "triton.jsonl")
+    results = ours if options.compiler == "tilewright" else theirs
+
+    def choose(tests):
+        return results.unfinished([test for test in tests if not options.failures or ours.has_failed(test)])
+
+    prepare(suite, options)
+    tests = Pool(suite, options, results, choose).run(deadline)
+    return 0 if summarise(tests, ours, theirs) else 1
+
+
+sys.exit(main())
