@@ -164,7 +164,7 @@ static bool moves_by_whole_tiles(const tw_generator *self, const tw_op *op, cons
 
 static bool may_race(const tw_generator *self, tw_unsettled earlier, const tw_op *op) {
     bool both_atomic = op->opcode == TW_OP_VIEW_ATOMIC && earlier.op->opcode == TW_OP_VIEW_ATOMIC;
-    if ((!tw_op_has(op, TW_OP_WRITES) && !tw_op_has(earlier.op, TW_OP_WRITES)) || earlier.op == op ||
+    if ((!tw_op_has(op, TW_OP_WRITES) && !tw_op_has(earlier.op, TW_OP_WRITES)) ||
         !(tw_origins_of_view(self->plan, op) & tw_origins_of_view(self->plan, earlier.op)))
         return false;
     if (both_atomic && !self->plan->uses[op->results[0]->id] &&
@@ -176,6 +176,11 @@ static bool may_race(const tw_generator *self, tw_unsettled earlier, const tw_op
 void tw_order_access(tw_generator *self, const tw_op *op) {
     if (self->is_divergent || !(tw_origins_of_view(self->plan, op) & self->plan->written))
         return;
+    /* Converting an operand may pass a barrier, which must not be taken to come after the access. */
+    tw_layout layout = tw_layout_of_access(self, op);
+    for (int index = TW_VIEW_OFFSETS; index <= TW_VIEW_EXPECTED; index++)
+        if (op->operands[index]->type.rank && !self->plan->is_free[op->operands[index]->id])
+            tw_fetch_broadcast(self, op->operands[index], op->operands[TW_VIEW_VALUE]->type, &layout);
     for (int index = 0; index < self->unsettled.count; index++)
         if (may_race(self, self->unsettled.items[index], op))
             tw_barrier(self);

@@ -117,9 +117,8 @@ void tw_emit_atomic(tw_generator *self, const tw_op *op) {
     tw_register acts = tw_is_first_holder(self, &layout, self->thread_bits);
     int ordering = op->attributes.ordering;
     bool is_used = self->plan->uses[op->results[0]->id] > 0;
-    /* A tile of updates is no flag unless there are stores for it to publish; and nothing is learnt from an unused
-     * result. */
-    bool releases = (ordering == TW_ACQUIRE_RELEASE || ordering == TW_RELEASE) && (self->has_stored || !layout.bits);
+    bool releases = ordering == TW_ACQUIRE_RELEASE || ordering == TW_RELEASE;
+    /* A program that ignores the result cannot tell which release it has seen, so there is nothing to acquire. */
     bool acquires = (ordering == TW_ACQUIRE_RELEASE || ordering == TW_ACQUIRE) && is_used;
     if (releases && !self->is_divergent)
         tw_barrier(self);

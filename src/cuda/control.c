@@ -156,7 +156,6 @@ static void begin_trips(tw_generator *self, const tw_op *loop, int again, int do
         tw_prepare_flights(self, loop);
     TW_WALK (op, loop->regions[0]) {
         is_pipelined |= op->opcode == TW_OP_DOT || self->plan->staged_of[op->id] || tw_is_prefetch(op);
-        self->has_stored |= op->opcode == TW_OP_VIEW_STORE;
         if (tw_is_view_op(op) && !tw_is_prefetch(op) && !self->plan->staged_of[op->id] &&
             (tw_origins_of_view(self->plan, op) & self->plan->written))
             TW_PUSH(self->arena, self->unsettled, (tw_unsettled){op, loop});

@@ -163,7 +163,10 @@ void tw_resume_flights(tw_generator *self) {
 
 void tw_suspend_flights(tw_generator *self) {
     int count = self->flights.count;
-    while (count && self->flights.items[count - 1].dot && warpgroup_dot(self, self->flights.items[count - 1].dot)->home)
+    /* ptxas gives the registers of a first operand to other values once the loop branches back, even while the
+     * instruction still reads them. So only dots that read both operands from shared memory run on. */
+    while (count && self->flights.items[count - 1].dot && !self->flights.items[count - 1].reads_registers &&
+           warpgroup_dot(self, self->flights.items[count - 1].dot)->home)
         count--;
     land(self, count);
     for (int index = 0; index < self->flights.count; index++)

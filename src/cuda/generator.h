@@ -51,7 +51,7 @@ typedef struct tw_unsettled {
 /* A committed group of warpgroup dots that may still be running. */
 typedef struct tw_flight {
     const tw_op *dot; /* NULL for all those of the loop's last trip */
-    bool reads_scratch;
+    bool reads_scratch, reads_registers;
     TW_LIST(tw_staged *) releases;
 } tw_flight;
 
@@ -100,7 +100,6 @@ typedef struct tw_generator {
     int residents_top;
     TW_LIST(tw_resident) residents;
     TW_LIST(tw_unsettled) unsettled;
-    bool has_stored;
 
     tw_register *ring_slots, *ring_phases; /* by ring */
     tw_register messages;                  /* how many this warp has sent, in a pair of blocks */

@@ -159,9 +159,6 @@ void tw_emit_load(tw_generator *self, const tw_op *op) {
 
 void tw_emit_store(tw_generator *self, const tw_op *op) {
     tw_layout layout = tw_layout_of_access(self, op);
-    tw_fetch(self, op->operands[TW_VIEW_VALUE],
-             &layout); /* first, since a conversion's barrier may be all that is needed */
     tw_order_access(self, op);
     move_tile(self, op, &layout, tw_is_first_holder(self, &layout, self->thread_bits));
-    self->has_stored = true;
 }

@@ -34,6 +34,15 @@ static bool is_padded_along(const padder *self, const tw_value *tile, int axis) 
     return self->true_types[tile->id].shape[axis] != tile->type.shape[axis];
 }
 
+static tw_value *is_real_on_every_axis(padder *self, const tw_value *tile) {
+    tw_value *all =
+        tw_emit_broadcast(&self->cursor, tw_integer_constant(self->cursor.function, TW_BOOL, 1), tile->type);
+    for (int axis = 0; axis < tile->type.rank; axis++)
+        if (is_padded_along(self, tile, axis))
+            all = tw_emit_binary(&self->cursor, TW_OP_AND, all, is_real(self, tile, axis));
+    return all;
+}
+
 static tw_value *fill_padding(padder *self, tw_value *tile, int axis, tw_value *filler) {
     if (!is_padded_along(self, tile, axis))
         return tile;
@@ -63,30 +72,59 @@ static tw_value *identity_of(tw_function *function, tw_opcode combiner, tw_type 
     }
 }
 
-/* Any other combiner gets one more operand, which says whether each side holds anything real. */
+/* Make the ops of `region` run only where `condition` holds, and yield `otherwise` elsewhere. A loop or an assertion in
+ * a user's function must never see padding. */
+static void guard_region(tw_function *function, tw_region *region, tw_value *condition, tw_value **otherwise) {
+    tw_op *yield = region->last;
+    tw_cursor end = tw_cursor_before(function, yield);
+    if (tw_is_safe_on_any_input(region)) {
+        for (int index = 0; index < yield->operand_count; index++)
+            yield->operands[index] =
+                tw_emit_ternary(&end, TW_OP_SELECT, condition, yield->operands[index], otherwise[index]);
+        return;
+    }
+    tw_op *first = condition->op ? condition->op->next : region->first;
+    tw_op *branch = tw_emit_op(&end, TW_OP_IF, &condition, 1, NULL);
+    for (tw_op *op = first, *next; op != branch; op = next) {
+        next = op->next;
+        tw_remove(op);
+        tw_insert(branch->regions[0], NULL, op);
+    }
+    for (int side = 0; side < 2; side++)
+        tw_insert(branch->regions[side], NULL,
+                  tw_op_create(function, TW_OP_YIELD, side ? otherwise : yield->operands, yield->operand_count));
+    for (int index = 0; index < yield->operand_count; index++)
+        yield->operands[index] = tw_add_result(function, branch, yield->operands[index]->type);
+}
+
+/* A combiner with no identity gets one more operand, which says whether each side holds anything real. */
 static void teach_combiner(padder *self, tw_op *op) {
     tw_function *function = self->cursor.function;
     tw_region *region = op->regions[0];
     int count = op->operand_count;
-    tw_add_operand(function, op, is_real(self, op->operands[0], op->attributes.axis));
+    tw_add_operand(function, op, is_real_on_every_axis(self, op->operands[0]));
     tw_add_result(function, op, tw_with_scalar(op->results[0]->type, TW_BOOL));
     tw_value *has_left = tw_add_argument(function, region, tw_scalar_type(TW_BOOL)),
              *has_right = tw_add_argument(function, region, tw_scalar_type(TW_BOOL));
-    tw_value **arguments = region->arguments.items;
+    tw_value **arguments = region->arguments.items, **real_side = TW_NEW(function->arena, tw_value *, count);
     for (int index = 2 * count; index > count; index--)
         (arguments[index] = arguments[index - 1])->index = index;
     (arguments[count] = has_left)->index = count;
-    tw_cursor end = tw_cursor_before(function, region->last);
-    for (int index = 0; index < count; index++) {
-        tw_value **yielded = &region->last->operands[index];
-        *yielded = tw_emit_ternary(&end, TW_OP_SELECT, has_right, *yielded, arguments[index]);
-        *yielded = tw_emit_ternary(&end, TW_OP_SELECT, has_left, *yielded, arguments[count + 1 + index]);
-    }
-    tw_add_operand(function, region->last, tw_emit_binary(&end, TW_OP_OR, has_left, has_right));
+    tw_cursor start = tw_cursor_before(function, region->first);
+    for (int index = 0; index < count; index++)
+        real_side[index] =
+            tw_emit_ternary(&start, TW_OP_SELECT, has_left, arguments[index], arguments[count + 1 + index]);
+    tw_value *has_either = tw_emit_binary(&start, TW_OP_OR, has_left, has_right);
+    guard_region(function, region, tw_emit_binary(&start, TW_OP_AND, has_left, has_right), real_side);
+    tw_add_operand(function, region->last, has_either);
 }
 
 static void pad_combination(padder *self, tw_op *op) {
     int axis = op->attributes.axis;
+    if (!tw_is_safe_on_any_input(op->regions[0]) && is_padded(self->true_types[op->operands[0]->id])) {
+        teach_combiner(self, op);
+        return;
+    }
     if (!is_padded_along(self, op->operands[0], axis) || (op->opcode == TW_OP_SCAN && !op->attributes.reverse))
         return;
     tw_value *identity = identity_of(self->cursor.function, tw_simple_combiner(op), op->operands[0]->type);
@@ -94,6 +132,18 @@ static void pad_combination(padder *self, tw_op *op) {
         op->operands[0] = fill_padding(self, op->operands[0], axis, identity);
     else
         teach_combiner(self, op);
+}
+
+static void pad_map(padder *self, tw_op *op) {
+    tw_function *function = self->cursor.function;
+    tw_region *region = op->regions[0];
+    if (tw_is_safe_on_any_input(region) || !is_padded(self->true_types[op->operands[0]->id]))
+        return;
+    tw_add_operand(function, op, is_real_on_every_axis(self, op->operands[0]));
+    tw_value **zeros = TW_NEW(function->arena, tw_value *, op->result_count);
+    for (int index = 0; index < op->result_count; index++)
+        zeros[index] = tw_constant(function, op->results[index]->type, 0);
+    guard_region(function, region, tw_add_argument(function, region, tw_scalar_type(TW_BOOL)), zeros);
 }
 
 static tw_value *flattened(tw_cursor *cursor, tw_value *tile) {
@@ -197,6 +247,7 @@ static tw_value *pad_op(padder *self, tw_op *op) {
     case TW_OP_CONCATENATE: return pad_concatenation(self, op);
     case TW_OP_REDUCE:
     case TW_OP_SCAN: pad_combination(self, op); break;
+    case TW_OP_MAP: pad_map(self, op); break;
     case TW_OP_DOT:
         for (int side = 0; side < 2; side++)
             op->operands[side] = fill_padding(self, op->operands[side], first->type.rank - 1 - side,

@@ -169,6 +169,14 @@ static inline bool tw_is_meeting(const tw_op *op) {
     return op->opcode == TW_OP_BARRIER && op->attributes.stages;
 }
 
+/* Whether a combiner or a map's function has only pure ops, so that it can neither hang nor fault. */
+static inline bool tw_is_safe_on_any_input(const tw_region *region) {
+    TW_WALK (op, region)
+        if (!tw_op_has(op, TW_OP_IS_PURE) && op->opcode != TW_OP_YIELD && op->opcode != TW_OP_IF)
+            return false;
+    return true;
+}
+
 /* The innermost loop around `op`, or NULL. */
 static inline tw_op *tw_enclosing_loop(const tw_op *op) {
     tw_op *owner = op->parent->owner;

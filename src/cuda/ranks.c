@@ -108,7 +108,6 @@ static void emit_copy(tw_generator *self, const tw_op *op, tw_register *operands
     for (int index = 0; index < TW_COUNT(steps); index++)
         done = copy_steps(self, operands, operands[2], done, steps[index][0], steps[index][1]);
     tw_barrier(self);
-    self->has_stored = true;
 }
 
 void tw_emit_service(tw_generator *self, const tw_op *op) {

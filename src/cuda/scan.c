@@ -34,10 +34,24 @@ static void take_in(const scanner *self, tw_tile *tiles, uint32_t position, cons
         left[index] = *tw_element(&earlier[index], source);
         right[index] = *tw_element(&tiles[index], position);
     }
-    tw_apply_region(self->generator, self->op, left, right, results);
+    tw_ptx *ptx = self->generator->ptx;
+    if (!condition || tw_is_safe_on_any_input(self->op->regions[0])) {
+        tw_apply_region(self->generator, self->op, left, right, results);
+        for (int index = 0; index < self->count; index++)
+            *tw_element(&tiles[index], position) =
+                tw_choose(ptx, tiles[index].width, condition, results[index], right[index]);
+        return;
+    }
+    /* Where there is no earlier element the left operand is arbitrary, and this combiner might hang on it. */
     for (int index = 0; index < self->count; index++)
         *tw_element(&tiles[index], position) =
-            tw_choose(self->generator->ptx, tiles[index].width, condition, results[index], right[index]);
+            tw_compute(ptx, tiles[index].width, "mov.%s %s", tw_bits_type(tiles[index].width), right[index]);
+    int done = tw_skip_unless(ptx, condition), outer = tw_open_scope(self->generator);
+    tw_apply_region(self->generator, self->op, left, right, results);
+    for (int index = 0; index < self->count; index++)
+        tw_move(ptx, tiles[index].width, *tw_element(&tiles[index], position), results[index]);
+    tw_close_scope(self->generator, outer);
+    tw_place_label(ptx, done);
 }
 
 static tw_tile *shuffled(const scanner *self, const tw_tile *tiles, const char *mode, const char *lane) {

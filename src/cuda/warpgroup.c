@@ -126,5 +126,6 @@ void tw_multiply_in_warpgroups(tw_generator *self, const tw_op *op, const tw_sha
         }
     }
     tw_put(ptx, "wgmma.commit_group.sync.aligned");
-    TW_PUSH(self->arena, self->flights, (tw_flight){.dot = op, .reads_scratch = reads_scratch});
+    TW_PUSH(self->arena, self->flights,
+            (tw_flight){.dot = op, .reads_scratch = reads_scratch, .reads_registers = !a.descriptor});
 }
