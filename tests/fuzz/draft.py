@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import itertools
 import math
-import random
 
 from .case import Case
 from .tensor import TYPES
@@ -31,15 +30,16 @@ class Counter:
 
 
 class Draft:
-    def __init__(self, seed):
-        self.random = random.Random(seed)
+    def __init__(self, random, grids):
+        self.random = random
         self.lines, self.depth, self.variables, self.serial = [], 0, [], itertools.count()
         self.buffers, self.pointers, self.integers = {}, {}, {}
-        self.grid = self.pick((1, 1, 1), (1, 1, 1), (2, 1, 1), (3, 1, 1), (2, 2, 1), (1, 2, 2), (10, 1, 1))
+        self.grid = self.pick(*grids)
         self.programs = math.prod(self.grid)
         self.counters = [Counter("pid", self.programs)]
         self.is_tidy = self.chance(0.4)  # aligned, as most real kernels are: that is what reaches the fast paths
         self.is_heavy = False  # with dots large enough for blocks to loop over the programs, and to pair up
+        self.options = {"num_warps": self.pick(1, 2, 4, 4, 4, 8, 8, 16), "num_stages": self.pick(1, 2, 2, 3, 3, 4, 5)}
         has_odd_extents = self.chance(0.3)
         self.extents = [
             self.between(1, 70) if has_odd_extents and self.chance(0.7) else 2 ** self.pick(*range(8), 3, 4, 4, 5, 5, 6)
@@ -126,15 +126,14 @@ class Draft:
             self.emit("tl.debug_barrier()")
 
     def case(self):
-        options = {"num_warps": self.pick(1, 2, 4, 4, 4, 8, 8, 16), "num_stages": self.pick(1, 2, 3, 3, 4)}
         draft = Case(
             "",
             self.grid,
             self.buffers,
             self.pointers,
             self.integers,
-            options,
+            self.options,
             has_passes=self.chance(0.88),
-            has_barriers=self.chance(0.4),
+            has_barriers=self.chance(0.25),
         )
         return draft.with_body("\n".join(self.lines))

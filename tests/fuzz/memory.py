@@ -4,6 +4,7 @@ Only a barrier orders two accesses of one program, unless the same place of the 
 two programs. Unordered writes leave an element open.
 """
 
+import copy
 import functools
 
 import numpy as np
@@ -11,14 +12,20 @@ import numpy as np
 from .tensor import INT64, Tensor, Unspecified, as_tensor, sum_is_open
 
 PERIOD, LIMIT = 4099, 1 << 20
+MAX_WORK, WORK_OF_AN_ACCESS = 6_000_000, 4000  # in elements; about a second of the model's time
 NOBODY, SEVERAL = -1, -2
 ACCESS = [("program", np.int32), ("epoch", np.int32), ("place", np.int64)]
 
 
 class Clock:
-    """Which program is running, and how many barriers it has passed."""
+    """Which program is running, how many barriers it has passed, and how much all programs have done."""
 
-    program = epoch = 0
+    program = epoch = work = 0
+
+    def spend(self, elements):
+        self.work += WORK_OF_AN_ACCESS + elements
+        if self.work > MAX_WORK:
+            raise Unspecified("the model would take too long")
 
 
 @functools.lru_cache(256)
@@ -32,59 +39,80 @@ def contents(dtype, seed):
     return table.astype(dtype.storage)
 
 
-def initial_values(dtype, seed, indices):
-    return contents(dtype, seed)[indices % PERIOD]
+def initial_values(dtype, seed, first, end):
+    return np.resize(np.roll(contents(dtype, seed), -first), end - first)
 
 
 class Buffer:
+    """Most are only read. So a buffer has no cells until its first write, and until then just lists its reads."""
+
     def __init__(self, dtype, seed, clock):
         self.dtype, self.seed, self.clock = dtype, seed, clock
         self.low = self.high = self.first = 0  # elements [low, high) were touched; `cells` starts at `first`
-        self.cells = self.fresh_cells(0, 0)
+        self.cells, self.is_written, self.early_reads = self.fresh_cells(0, 0), False, []
 
     def fresh_cells(self, first, end):
         value = np.float64 if self.dtype.is_float else self.dtype.storage
         fields = [("value", value), ("open", bool), ("mass", np.float64), ("writer", ACCESS), ("reader", ACCESS)]
         cells = np.zeros(end - first, fields)
-        cells["value"] = initial_values(self.dtype, self.seed, np.arange(first, end))
+        cells["value"] = initial_values(self.dtype, self.seed, first, end)
         cells["writer"]["program"] = cells["reader"]["program"] = NOBODY
         return cells
 
-    def reach(self, indices):
+    def touch(self, indices):
         self.low, self.high = int(indices.min(initial=self.low)), int(indices.max(initial=self.high - 1)) + 1
         if self.high - self.low > LIMIT:
             raise Unspecified("the addresses are too far apart")
+
+    def cells_between(self, low, high):
         end = self.first + len(self.cells)
-        if self.low < self.first or self.high > end:
-            first, room = min(self.low, self.first), max(2 * self.high, end) if self.high > end else end
-            self.cells = np.concatenate([self.fresh_cells(first, self.first), self.cells, self.fresh_cells(end, room)])
+        if low < self.first or high > end:
+            first, room = min(low, self.first), max(high, 2 * end) if high > end else end
+            parts = self.fresh_cells(first, self.first), self.cells, self.fresh_cells(end, room)
+            self.cells = np.concatenate([part.view(np.uint8) for part in parts]).view(self.cells.dtype)
             self.first = first
+        return self.cells[low - self.first : high - self.first]
+
+    def locate(self, indices):
+        """Where the cells of these elements are."""
+        self.cells_between(self.low, self.high)
         return indices - self.first
 
-    def races(self, role, at, places):
-        last = self.cells[role][at]
-        is_recent = (last["epoch"] == self.clock.epoch) & (last["place"] != places)
-        return (last["program"] != NOBODY) & ((last["program"] != self.clock.program) | is_recent)
+    def start_writing(self):
+        self.is_written = True
+        for indices, places, clock in self.early_reads:
+            self.record("reader", self.locate(indices), places, clock)
+        self.early_reads = []
 
-    def record(self, role, at, places):
-        log, is_shared = self.cells[role], self.races(role, at, places)
-        is_ours = (log["program"][at] == NOBODY) | (log["program"][at] == self.clock.program)
-        log["program"][at] = np.where(is_ours, self.clock.program, SEVERAL)
-        log["epoch"][at], log["place"][at] = self.clock.epoch, places
+    def races(self, role, at, places, clock):
+        log = self.cells[role]
+        program = log["program"][at]
+        is_recent = (log["epoch"][at] == clock.epoch) & (log["place"][at] != places)
+        return (program != NOBODY) & ((program != clock.program) | is_recent)
+
+    def record(self, role, at, places, clock):
+        log, is_shared = self.cells[role], self.races(role, at, places, clock)
+        is_ours = (log["program"][at] == NOBODY) | (log["program"][at] == clock.program)
+        log["program"][at] = np.where(is_ours, clock.program, SEVERAL)
+        log["epoch"][at], log["place"][at] = clock.epoch, places
         is_shared |= log["place"][at] != places
         log["place"][at[is_shared]] = SEVERAL
         return is_shared
 
-    def read(self, at, places):
-        is_open = self.cells["open"][at] | self.races("writer", at, places)
-        self.record("reader", at, places)
+    def read(self, indices, places):
+        if not self.is_written:
+            self.early_reads.append((indices, places, copy.copy(self.clock)))
+            return contents(self.dtype, self.seed)[indices % PERIOD], False
+        at = self.locate(indices)
+        is_open = self.cells["open"][at] | self.races("writer", at, places, self.clock)
+        self.record("reader", at, places, self.clock)
         return self.cells["value"][at], is_open
 
     def claim(self, at, places):
         """Notes a write, and returns which of its elements collide with another."""
-        if self.races("reader", at, places).any():
+        if self.races("reader", at, places, self.clock).any():
             raise Unspecified("a write races with a read")
-        return self.record("writer", at, places)
+        return self.record("writer", at, places, self.clock)
 
 
 class Pointer:
@@ -108,28 +136,32 @@ class Pointer:
         return self
 
     def select(self, mask, shape=None):
-        """The mask at its full shape, the cells that it picks, and a number for each place of a tile of this shape."""
+        """The mask at its full shape, the elements that it picks, and a number for each place of such a tile."""
         mask = as_tensor(True if mask is None else mask)
         if not mask.dtype.is_bool:
             raise TypeError("a mask must be boolean")
         shape = np.broadcast_shapes(mask.shape, self.offsets.shape) if shape is None else shape
         chosen = np.broadcast_to(mask.known(), shape)
-        at = self.buffer.reach(np.broadcast_to(self.offsets.known(), shape)[chosen])
-        return chosen, at, np.flatnonzero(chosen) + (hash(shape) % 2**31 << 24)
+        indices = np.broadcast_to(self.offsets.known(), shape)[chosen]
+        self.buffer.clock.spend(chosen.size)
+        self.buffer.touch(indices)
+        return chosen, indices, np.flatnonzero(chosen) + (hash(shape) % 2**31 << 24)
 
 
 def load(pointer, mask=None, other=0, boundary_check=(), **_hints):
     if isinstance(pointer, Block):
         pointer, mask = pointer.expand(boundary_check)
-    chosen, at, places = pointer.select(mask)
+    chosen, indices, places = pointer.select(mask)
     other = as_tensor(other).to(pointer.buffer.dtype)
     data, is_open = (np.broadcast_to(array, chosen.shape).copy() for array in (other.data, other.open))
-    data[chosen], is_open[chosen] = pointer.buffer.read(at, places)
+    data[chosen], is_open[chosen] = pointer.buffer.read(indices, places)
     return Tensor(data, other.dtype, is_open)
 
 
 def operands(pointer, value, mask):
-    chosen, at, places = pointer.select(mask, pointer.offsets.shape)
+    chosen, indices, places = pointer.select(mask, pointer.offsets.shape)
+    pointer.buffer.start_writing()
+    at = pointer.buffer.locate(indices)
     value = as_tensor(value).to(pointer.buffer.dtype)
     return chosen, at, places, value.rearranged(lambda array: np.broadcast_to(array, chosen.shape)[chosen])
 
@@ -166,7 +198,7 @@ def atomic(combine):
 def fetching_atomic(combine):
     def apply(pointer, value, mask=None, **_ordering):
         chosen, at, places, _ = operands(pointer, value, mask)
-        if pointer.buffer.races("writer", at, places).any():
+        if pointer.buffer.races("writer", at, places, pointer.buffer.clock).any():
             raise Unspecified("the old value of an atomic depends on the order")
         old = load(pointer, mask)
         (atomic(combine) if combine else store)(pointer, value, mask)

@@ -4,7 +4,7 @@ import contextlib
 import math
 
 from . import addresses, products
-from .draft import MAX_ELEMENTS, Counter, Draft
+from .draft import MAX_ELEMENTS, Counter
 from .expressions import convert, leaf, recent, use, value
 from .model import summable, widened
 from .tensor import BOOL, FLOAT32, INT32, TYPES, Tensor
@@ -296,23 +296,6 @@ def statement(draft):
     if draft.depth < MAX_NESTING:
         weights |= {loop: 4, branch: 2, matrix_loop: 0.3}
     draft.weighted(weights)(draft)
-
-
-def generate(seed):
-    draft = Draft(seed)
-    if draft.chance(0.35):
-        draft.is_tidy, draft.is_heavy = draft.chance(0.7), draft.programs > 1 and draft.chance(0.2)
-        if draft.chance(0.2):
-            name = draft.name("k")
-            with draft.block(f"for {name} in range({draft.integer(2)})", Counter(name, 2)):
-                matrix_loop(draft)
-                finish(draft, draft.between(0, 1))
-        else:
-            matrix_loop(draft)
-            finish(draft, draft.between(0, 2))
-    else:
-        finish(draft, draft.between(1, 7))
-    return draft.case()
 
 
 def finish(draft, count):

@@ -1,20 +1,38 @@
 """A short seeded run on each target, the cases that once failed, and checks that the fuzzer itself can fail."""
 
 import dataclasses
+import math
 import os
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from . import trial
+from .arrays import Array
 from .case import Case
+from .kernels import generate
 from .model import evaluate
+from .placement import HostMemory
 from .shrink import shrink
-from .statements import generate
 
 SEEDS = {"cpu": range(40), "sm_80": range(40, 70), "sm_90": range(70, 120), "gpu": range(100)}
 SAVED = sorted(Path(__file__).with_name("found").glob("*.txt"))
+QUOTIENTS = Case(
+    "i = tl.arange(0, 4)\ntl.store(p + i, 12 // i + tl.load(q + i) * 0)",
+    (1, 1, 1),
+    {"p": ("int32", 1), "q": ("int32", 2)},
+    {"p": ("p", 0), "q": ("q", 0)},
+    {},
+    {},
+)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def workers_environment():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(trial.ROOT)  # a worker imports this package afresh
+        patch.setenv("OPENBLAS_NUM_THREADS", "1")
+        yield
 
 
 @pytest.fixture(scope="module", params=SEEDS)
@@ -23,16 +41,43 @@ def tester(request):
         pytest.skip("no GPU")
     if request.param.startswith("sm_") and not trial.find_emulator():
         pytest.skip("the emulator is not built")
-    with pytest.MonkeyPatch.context() as patch, trial.Tester(request.param) as opened:
-        patch.syspath_prepend(trial.ROOT)  # for the worker, which imports this package afresh
-        patch.setenv("OPENBLAS_NUM_THREADS", "1")
+    with trial.Tester(trial.Settings(request.param)) as opened:
         yield opened
 
 
 def test_random_kernels(tester):
-    verdicts = {seed: tester(generate(seed)) for seed in SEEDS[tester.target]}
+    verdicts = {seed: tester(generate(seed)) for seed in SEEDS[tester.settings.target]}
     assert {seed: verdict for seed, verdict in verdicts.items() if verdict.is_failure} == {}
     assert sum(verdict.kind == "passed" for verdict in verdicts.values()) > 0.8 * len(verdicts)
+
+
+@pytest.mark.parametrize("target", ["cpu", "gpu"])
+def test_replicated_kernels(target, monkeypatch):
+    """With the emulator as its driver, the code for a GPU's memory runs here too."""
+    monkeypatch.setenv("TILEWRIGHT_CUDA_DRIVER", str(trial.find_emulator()))
+    cases = [generate(seed, "mixed") for seed in range(8)]
+    with trial.Tester(trial.Settings(target, replicas=3, launches=2)) as test:
+        verdicts = [test(case) for case in cases]
+    assert verdicts == [trial.Verdict("passed")] * len(cases)
+    assert [verdict.programs for verdict in verdicts] == [3 * math.prod(case.grid) for case in cases]
+
+
+@pytest.mark.parametrize(
+    ("mistake", "report"),
+    [
+        ("tl.store(p + 2, 7, mask=replica == 3)", "in 1 of 5 copies, 1 elements of p are wrong, at [2]: [7] for [6]"),
+        ("tl.store(p + 1, 0, mask=inputs == 1)", "in 5 of 5 copies, 1 elements of p are wrong, at [1]: [0] for [12]"),
+        ("tl.store(q + 1, 9, mask=replica == 4)", "in 2 of 5 copies, 1 elements of q are wrong, at [1]: [9]"),
+        ("tl.store(p, 7)", ""),
+    ],
+    ids=["one replica", "one launch", "an input", "an open element"],
+)
+def test_a_mistake_in_a_replica_is_noticed(mistake, report, tmp_path):
+    mistaken = dataclasses.replace(QUOTIENTS, body=f"{QUOTIENTS.body}\n{mistake}")
+    settings = trial.Settings("cpu", replicas=5, launches=3)
+    verdict = trial.run(mistaken, evaluate(QUOTIENTS), settings, HostMemory(), tmp_path)
+    assert verdict.kind == ("wrong result" if report else "passed")
+    assert verdict.detail.startswith(report)
 
 
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: path.stem)
@@ -41,10 +86,12 @@ def test_kernels_that_once_failed(tester, path):
 
 
 def test_a_wrong_element_is_noticed_and_an_open_one_is_not():
-    body = "i = tl.arange(0, 4)\ntl.store(p + i, 12 // i)"
-    buffer = evaluate(Case(body, (1, 1, 1), {"p": ("int32", 1)}, {"p": ("p", 0)}, {}, {}))["p"]
-    assert trial.compare("p", buffer, 0, np.array([99, 12, 6, 4])) is None
-    assert trial.compare("p", buffer, 0, np.array([99, 12, 6, 5])).kind == "wrong result"
+    array = Array(QUOTIENTS, "p", evaluate(QUOTIENTS)["p"])
+    found = array.initial.copy()
+    found[-array.first :] = 99, 12, 6, 4
+    assert array.mismatch(found) is None
+    found[-1] = 5
+    assert array.mismatch(found) == "1 elements of p are wrong, at [3]: [5] for [4]"
 
 
 def test_shrinking_keeps_only_what_the_failure_needs():

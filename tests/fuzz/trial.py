@@ -2,74 +2,95 @@
 
 import contextlib
 import dataclasses
+import math
 import multiprocessing
 import os
 import re
 import runpy
 import subprocess
 import tempfile
+import time
 import warnings
 from pathlib import Path
 
-import numpy as np
-
-from .memory import initial_values
+from .arrays import Array
 from .model import evaluate
 from .placement import GpuMemory, HostMemory
 from .tensor import Unspecified
 
 ROOT = Path(__file__).resolve().parents[2]
 TARGETS = ("cpu", "sm_80", "sm_90", "gpu", "gpu_sm_80")
-GRAIN, MARGIN, SECONDS = 16, 64, 120
+GPU_PROGRAMS = 4096
+
+
+@dataclasses.dataclass
+class Settings:
+    target: str
+    replicas: int | None = None  # by default none, but on a GPU enough for GPU_PROGRAMS
+    launches: int = 4  # of a replicated grid
+    patience: float = 120  # the seconds after which a case has hung
+
+    @property
+    def is_gpu(self):
+        return self.target.startswith("gpu")
+
+    def replicas_of(self, case):
+        return self.replicas or (-(-GPU_PROGRAMS // math.prod(case.grid)) if self.is_gpu else 1)
 
 
 @dataclasses.dataclass
 class Verdict:
     kind: str  # "passed", "skipped", or a name that stays the same while a failure is shrunk
     detail: str = ""
+    programs: int = dataclasses.field(default=0, compare=False)  # in each launch
 
     @property
     def is_failure(self):
         return self.kind not in ("passed", "skipped")
 
 
-def extent(case, name, buffer):
-    """The elements to allocate, in whole vectors. One side has a margin, and the other may have a guard page."""
-    grain, at_end = GRAIN // buffer.dtype.storage.itemsize, buffer.seed % 4 > 0
-    high = max(buffer.high, *(offset + 1 for home, offset in case.pointers.values() if home == name))
-    return buffer.low // grain * grain - MARGIN * at_end, -(-high // grain) * grain + MARGIN * (not at_end), at_end
+@contextlib.contextmanager
+def launcher(case, arrays, placed, target, memory, folder):
+    """Gives a function that launches the case on the `placed` arrays."""
+    starts = {name: placed[home][at - arrays[home].first :] for name, (home, at) in case.pointers.items()}
+    arguments = {name: memory.argument(start) for name, start in starts.items()} | case.integers | case.options
 
+    def launch(replicas=1, **changes):
+        grid = (*case.grid[:2], case.grid[2] * replicas)
+        os.environ["TILEWRIGHT_TEST_UNOPTIMISED"] = "0" if case.has_passes else "1"
+        try:
+            return kernel[grid](**arguments | changes, BARRIERS=case.uses_barriers(target))
+        finally:
+            del os.environ["TILEWRIGHT_TEST_UNOPTIMISED"]
 
-def compare(name, buffer, first, found):
-    indices = np.arange(first, first + len(found))
-    at = buffer.reach(indices)
-    cells = buffer.cells[at]
-    found = found.astype(cells["value"].dtype)
-    wrong = np.flatnonzero((found != cells["value"]) & ~cells["open"])
-    if len(wrong) == 0:
-        return None
-    shown = wrong[:8]
-    detail = f"at {indices[shown].tolist()}: {found[shown].tolist()} for {cells['value'][shown].tolist()}"
-    return Verdict("wrong result", f"{len(wrong)} elements of {name} are wrong, {detail}")
-
-
-def run(case, buffers, target, memory, folder):
-    arrays, firsts = {}, {}
-    memory.reset()
-    for name, buffer in buffers.items():
-        firsts[name], end, at_end = extent(case, name, buffer)
-        arrays[name] = memory.place(initial_values(buffer.dtype, buffer.seed, np.arange(firsts[name], end)), at_end)
-    pointers = {name: memory.argument(arrays[home][at - firsts[home] :]) for name, (home, at) in case.pointers.items()}
     with tempfile.NamedTemporaryFile("w", suffix=".py", dir=folder) as file, memory.on_device():
         print(case.text(), file=file, flush=True)
         kernel = runpy.run_path(file.name)["kernel"]
-        compiled = kernel[case.grid](**pointers, **case.integers, BARRIERS=case.uses_barriers(target), **case.options)
+        yield launch
+
+
+def run(case, buffers, settings, memory, folder):
+    from .replicas import Replicas, replicated
+
+    arrays, target = {name: Array(case, name, buffer) for name, buffer in buffers.items()}, settings.target
+    memory.reset()
+    if settings.replicas_of(case) > 1:
+        replicas = Replicas(arrays, settings.replicas_of(case), memory)
+        placed = {name: copies.copies for name, copies in replicas.arrays.items()}
+        with launcher(replicated(case, arrays), arrays, placed, target, memory, folder) as launch:
+            compiled = replicas.run(launch, settings.launches)
+        mismatches, count = [copies.mismatch() for copies in replicas.arrays.values()], replicas.count
+    else:
+        placed = {name: memory.place(array.initial, array.at_end) for name, array in arrays.items()}
+        with launcher(case, arrays, placed, target, memory, folder) as launch:
+            compiled = launch()
+        mismatches, count = [array.mismatch(placed[name]) for name, array in arrays.items()], 1
     if case.pointers and (compiled.metadata.target.backend == "cpu") != (target == "cpu"):
         return Verdict("ran on the wrong back end")
-    for name, buffer in buffers.items():
-        if verdict := compare(name, buffer, firsts[name], arrays[name]):
-            return verdict
-    return assemble(compiled, target, folder) if target.startswith("sm_") else Verdict("passed")
+    if any(mismatches):
+        return Verdict("wrong result", next(filter(None, mismatches)))
+    verdict = assemble(compiled, target, folder) if target.startswith("sm_") else Verdict("passed")
+    return dataclasses.replace(verdict, programs=count * math.prod(case.grid))
 
 
 def assemble(compiled, target, folder):
@@ -85,7 +106,7 @@ def assemble(compiled, target, folder):
     return Verdict("passed")
 
 
-def judge(case, target, memory, folder):
+def judge(case, settings, memory, folder):
     import tilewright
 
     try:
@@ -94,11 +115,12 @@ def judge(case, target, memory, folder):
         return Verdict("skipped", str(reason))
     except Exception as error:
         return Verdict("refused by the model", repr(error))
-    os.environ["TILEWRIGHT_TEST_UNOPTIMISED"] = "0" if case.has_passes else "1"
     try:
-        return run(case, buffers, target, memory, folder)
-    except tilewright.errors.OutOfResources as error:
-        return Verdict("skipped", str(error))
+        return run(case, buffers, settings, memory, folder)
+    except Unspecified as reason:
+        return Verdict("skipped", str(reason))
+    except tilewright.errors.OutOfResources:
+        return Verdict("skipped", "the GPU has too few resources")
     except Exception as error:
         summary = getattr(error, "error_message", None) or str(error).partition("\n")[0]
         return Verdict(f"{type(error).__name__}: {re.sub(r'[^ ]*[0-9][^ ]*', '#', summary)[:80]}", str(error)[:2000])
@@ -108,7 +130,8 @@ def find_emulator():
     return min(ROOT.glob("build*/tests/emulator/lib*.so"), default=None)
 
 
-def serve(connection, target, folder):
+def serve(connection, settings, folder):
+    target = settings.target
     os.environ.update(TILEWRIGHT_CACHE_DIR=folder, CUDA_CACHE_DISABLE="1")
     warnings.filterwarnings("ignore", ".* runs with num_stages")
     with contextlib.ExitStack() as stack:
@@ -120,16 +143,17 @@ def serve(connection, target, folder):
             stack.enter_context(_emulation.host_as_cuda())
         elif target == "gpu_sm_80":
             os.environ["TILEWRIGHT_CUDA_ARCH"] = "80"
-        memory = GpuMemory() if target.startswith("gpu") else HostMemory()
+        memory = GpuMemory() if settings.is_gpu else HostMemory()
         while case := connection.recv():
-            connection.send(judge(case, target, memory, folder))
+            connection.send(judge(case, settings, memory, folder))
 
 
 class Tester:
     """Keeps a worker for one target. A GPU's errors are sticky, so after one the worker is replaced."""
 
-    def __init__(self, target):
-        self.target, self.worker, self.folder = target, None, tempfile.TemporaryDirectory(prefix="tilewright-fuzz-")
+    def __init__(self, settings, deadline=math.inf):
+        self.settings, self.deadline = settings, deadline
+        self.worker, self.folder = None, tempfile.TemporaryDirectory(prefix="tilewright-fuzz-")
 
     def __enter__(self):
         return self
@@ -149,15 +173,19 @@ class Tester:
         if not self.worker:
             context = multiprocessing.get_context("spawn")
             self.connection, theirs = context.Pipe()
-            self.worker = context.Process(target=serve, args=(theirs, self.target, self.folder.name), daemon=True)
+            self.worker = context.Process(target=serve, args=(theirs, self.settings, self.folder.name), daemon=True)
             self.worker.start()
             theirs.close()
-        self.connection.send(case)
+        left = max(self.deadline - time.monotonic(), 0)
         try:
-            verdict = self.connection.recv() if self.connection.poll(SECONDS) else Verdict("hang")
-        except (EOFError, ConnectionResetError):
+            self.connection.send(case)
+            if not self.connection.poll(min(self.settings.patience, left)):
+                self.stop()
+                return Verdict("hang") if self.settings.patience < left else Verdict("skipped", "time ran out")
+            verdict = self.connection.recv()
+        except (EOFError, ConnectionError):
             self.worker.join()
             verdict = Verdict("crash", f"exit code {self.worker.exitcode}")
-        if verdict.kind in ("hang", "crash") or (self.target.startswith("gpu") and "Error" in verdict.kind):
+        if verdict.kind == "crash" or (self.settings.is_gpu and "Error" in verdict.kind):
             self.stop()
         return verdict
