@@ -2,7 +2,7 @@
 
 import random
 
-from . import chunks
+from . import chunks, overlaps
 from .draft import Counter, Draft
 from .statements import finish, matrix_loop
 
@@ -34,10 +34,15 @@ def chunked(draft):
     finish(draft, int(draft.chance(0.1)))
 
 
+def overlapping(draft):
+    overlaps.Region(draft).write(draft.between(2, 4))
+
+
 KINDS = {  # name: (weight, writer, grids)
     "mixed": (8, mixed, GRIDS),
     "matrices": (3, matrices, GRIDS),
     "chunks": (6, chunked, UNEVEN_GRIDS),
+    "overlaps": (3, overlapping, GRIDS[:-1]),
 }
 
 

@@ -151,6 +151,12 @@ def store(draft, x=None):
     draft.emit(f"tl.store({access.through(draft, draft.pointer(dtype))}, {use(x)}{access.masking()})")
 
 
+def store_unused(draft, first):
+    for x in draft.variables[first:]:
+        if not x.is_used:
+            store(draft, x)
+
+
 def atomic(draft):
     x = subject(draft)
     dtype = TYPES[
@@ -214,9 +220,7 @@ def fill(draft, count, carried=()):
         if draft.chance(0.85):
             sign = draft.pick("^", "|") if x.dtype.is_bool else draft.pick("+", "+", "-")
             draft.emit(f"{x.name} {draft.pick(sign, sign, '')}= {value(draft, x.dtype, x.shape, 1)}")
-    for x in draft.variables[start:]:
-        if not x.is_used:
-            store(draft, x)
+    store_unused(draft, start)
 
 
 @contextlib.contextmanager
@@ -301,6 +305,4 @@ def statement(draft):
 def finish(draft, count):
     for _ in range(count):
         statement(draft)
-    for x in list(draft.variables):
-        if not x.is_used:
-            store(draft, x)
+    store_unused(draft, 0)
