@@ -6,9 +6,11 @@ import re
 import textwrap
 
 COMBINERS = {
+    "carry": "def carry(a, b):\n    while b != 0:\n        a, b = a ^ b, (a & b) << 1\n    return a\n",  # a sum
     "climb": "def climb(a, b):\n    while a < b:\n        a += 3\n    if a > 3:\n        b = a * b\n    return b - a\n",
     "compose": "def compose(a, b, c, d):\n    return a * c, b * c + d\n",  # of affine maps, so it does not commute
     "extremes": "def extremes(a, b, c, d):\n    return tl.maximum(a, c), tl.minimum(b, d)\n",
+    "gcd": "def gcd(a, b):\n    while a != b:\n        a, b = tl.minimum(a, b), tl.abs(a - b)\n    return a\n",
 }
 IMPORTS = "import tilewright\nimport tilewright.language as tl\n\n\n"
 

@@ -6,6 +6,7 @@ import itertools
 import math
 
 from .case import Case
+from .memory import POSITIVE
 from .tensor import TYPES
 
 TYPE_WEIGHTS = {"float32": 8, "int32": 6, "float16": 4, "bfloat16": 2, "int64": 2, "int1": 2, "int8": 2}
@@ -100,11 +101,11 @@ class Draft:
         self.integers[name] = value
         return name
 
-    def pointer(self, dtype, home=None, is_aligned=False):
+    def pointer(self, dtype, home=None, is_aligned=False, is_positive=False):
         """A new pointer argument, to a new buffer unless it is to alias `home`."""
         name = self.name("p")
         if not home:
-            self.buffers[name] = (dtype.name, self.between(0, 9999))
+            self.buffers[name] = (dtype.name, self.between(0, POSITIVE - 1) + POSITIVE * is_positive)
         is_aligned = is_aligned or self.is_tidy or self.chance(0.7)
         self.pointers[name] = (home or name, 0 if is_aligned else self.pick(1, 2, 3, 4, 8))
         return name

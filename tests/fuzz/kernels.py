@@ -4,7 +4,7 @@ import random
 
 from . import chunks, overlaps
 from .draft import Counter, Draft
-from .statements import finish, matrix_loop
+from .statements import combine_by_loop, finish, matrix_loop
 
 GRIDS = (1, 1, 1), (1, 1, 1), (2, 1, 1), (3, 1, 1), (2, 2, 1), (1, 2, 2), (10, 1, 1)
 # Replicas repeat the grid. Stale shared memory shows only if a block's last program had other data, so the number of
@@ -38,11 +38,17 @@ def overlapping(draft):
     overlaps.Region(draft).write(draft.between(2, 4))
 
 
+def combining(draft):
+    combine_by_loop(draft)
+    finish(draft, draft.between(0, 2))
+
+
 KINDS = {  # name: (weight, writer, grids)
     "mixed": (8, mixed, GRIDS),
     "matrices": (3, matrices, GRIDS),
     "chunks": (6, chunked, UNEVEN_GRIDS),
     "overlaps": (3, overlapping, GRIDS[:-1]),
+    "combiners": (1, combining, GRIDS[:-1]),
 }
 
 

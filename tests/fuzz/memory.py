@@ -13,6 +13,7 @@ from .tensor import INT64, Tensor, Unspecified, as_tensor, sum_is_open
 
 PERIOD, LIMIT = 4099, 1 << 20
 MAX_WORK, WORK_OF_AN_ACCESS = 6_000_000, 4000  # in elements; about a second of the model's time
+POSITIVE = 10000  # the first seed of buffers that hold no zero
 NOBODY, SEVERAL = -1, -2
 ACCESS = [("program", np.int32), ("epoch", np.int32), ("place", np.int64)]
 
@@ -32,7 +33,9 @@ class Clock:
 def contents(dtype, seed):
     """Floats are small whole numbers, so that their sums are exact; an integer buffer is small or uses every bit."""
     random = np.random.default_rng(seed)
-    if dtype.is_float or dtype.is_bool or seed % 3:
+    if seed >= POSITIVE:
+        table = 6 * random.choice([1, 2, 3, 4, 4, 6, 8, 8, 12, 12, 12, 16], PERIOD)
+    elif dtype.is_float or dtype.is_bool or seed % 3:
         table = random.integers(-3 if dtype.is_float or dtype.is_signed else 0, 2 if dtype.is_bool else 5, PERIOD)
     else:
         table = random.integers(0, 1 << 64, PERIOD, np.uint64)

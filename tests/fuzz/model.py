@@ -2,6 +2,7 @@
 
 import ast
 import itertools
+import operator
 from types import SimpleNamespace
 
 import numpy as np
@@ -42,6 +43,8 @@ def cumsum(x, axis=0, reverse=False):
 
 
 def associative_scan(inputs, axis, combine, reverse=False):
+    if isinstance(inputs, Tensor):
+        return associative_scan((inputs,), axis, lambda a, b: (combine(a, b),), reverse)[0]
     steps, results = range(inputs[0].shape[axis])[:: -1 if reverse else 1], []
     for step in steps:
         here = [x.rearranged(lambda array, step=step: array.take(step, axis)) for x in inputs]
@@ -51,6 +54,8 @@ def associative_scan(inputs, axis, combine, reverse=False):
 
 
 def reduce(inputs, axis, combine):
+    if isinstance(inputs, Tensor):
+        return reduce((inputs,), axis, lambda a, b: (combine(a, b),))[0]
     return tuple(x.rearranged(lambda array: array.take(-1, axis)) for x in associative_scan(inputs, axis, combine))
 
 
@@ -135,6 +140,12 @@ def map_elementwise(function, *operands):
     """The functions that kernels map have branches, so they run on one element at a time."""
     results = [function(*(x[index] for x in operands)) for index in np.ndindex(operands[0].shape)]
     return together(lambda *scalars: np.reshape(scalars, operands[0].shape), *results)
+
+
+def gcd(a, b):
+    if min(a.known().min(), b.known().min()) <= 0:
+        raise Unspecified("a loop never ends")
+    return elementwise(np.gcd)(a, b)
 
 
 def umulhi(a, b):
@@ -232,6 +243,7 @@ def evaluate(case):
     arguments |= {name: Tensor(value, INT32) for name, value in case.integers.items()}
     names = {"tl": tl, "range": tl.range, "tilewright": SimpleNamespace(jit=lambda function: function)}
     exec(compile(Instrument().visit(ast.parse(case.source())), "<model>", "exec"), names)
+    names.update(gcd=gcd, carry=operator.add)  # their loops could not run on whole slices
     with np.errstate(all="ignore"):
         for tl.clock.program, tl.position in enumerate(itertools.product(*map(range, case.grid))):
             names["kernel"](**arguments, BARRIERS=True)

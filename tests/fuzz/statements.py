@@ -70,6 +70,32 @@ def scan(draft):
     draft.define(f"tl.cumsum({text}, {axis}{reverse})", dtype, x.shape)
 
 
+def combine_by_loop(draft):
+    """The tile's extents are seldom powers of two, and `gcd` never returns if it is given the zeros of padding."""
+    shape = [draft.pick(1, 3, 6, 8, 24, 33, draft.between(2, 100)) for _ in range(draft.between(1, 2))]
+    while math.prod(shape) > 600:
+        shape[0] //= 2
+    combiner, dtype, shape = (
+        draft.pick("gcd", "gcd", "carry"),
+        TYPES[draft.pick("int32", "int32", "int64")],
+        tuple(shape),
+    )
+
+    def operand():
+        access = addresses.access(draft, shape, False)
+        pointers = access.through(draft, draft.pointer(dtype, is_positive=combiner == "gcd"))
+        is_masked = access.mask and draft.chance(0.2)  # seldom, since padding then holds `other`
+        return f"tl.load({pointers}{access.masking()}, other=48)" if is_masked else f"tl.load({pointers})"
+
+    axis, call = draft.between(0, len(shape) - 1), draft.pick("reduce", "associative_scan", "map_elementwise")
+    if call == "map_elementwise":
+        draft.define(f"tl.{call}({combiner}, {operand()}, {operand()})", dtype, shape)
+    elif call == "reduce":
+        draft.define(f"tl.{call}({operand()}, {axis}, {combiner})", dtype, shape[:axis] + shape[axis + 1 :])
+    else:
+        draft.define(f"tl.{call}({operand()}, {axis}, {combiner}, reverse={draft.chance(0.3)})", dtype, shape)
+
+
 def factors(draft, size):
     shape = []
     for _ in range(draft.between(0, 3)):
@@ -297,6 +323,7 @@ def matrix_loop(draft):
 
 def statement(draft):
     weights = {compute: 8, reduce: 6, scan: 2, rearrange: 6, store: 1, atomic: 2, revisit: 1, products.product: 2}
+    weights[combine_by_loop] = 0.3
     if draft.depth < MAX_NESTING:
         weights |= {loop: 4, branch: 2, matrix_loop: 0.3}
     draft.weighted(weights)(draft)
