@@ -9,6 +9,7 @@ result and none fails, other than those that fail under Triton too.
 """
 
 import argparse
+import glob
 import importlib
 import os
 import sys
@@ -40,17 +41,18 @@ def parse_arguments():
     add("--phase", type=int, default=0, help="which of those samples, from 0")
     add("-k", dest="keyword", default="", help="pytest's -k")
     add("--one-config", type=int, metavar="SEED", help="launch with one seeded configuration in place of autotuning")
+    add("--largest", type=positive, metavar="ELEMENTS", help="skip a test that makes a larger tensor")
     add("--jobs", type=positive, default=len(os.sched_getaffinity(0)), help="worker processes")
     add("--timeout", type=positive, default=120, help="seconds for one test")
     add("--seconds", type=positive, default=sys.maxsize, help="seconds for the whole run")
     options = parser.parse_intermixed_args()
     options.checkout, options.out = options.checkout.resolve(), options.out.resolve()
-    options.paths = options.paths or SUITES[options.suite].paths
     if not 0 <= options.phase < options.every:
         parser.error("--phase must be at least 0 and less than --every")
-    for path in options.paths:
-        if not (options.checkout / path).exists():
-            parser.error(f"{options.checkout} has no {path}")
+    patterns, options.paths = options.paths or SUITES[options.suite].paths, []
+    for pattern in patterns:
+        found = sorted(glob.glob(pattern, root_dir=options.checkout))
+        options.paths += found or parser.error(f"{options.checkout} has no {pattern}")
     return options
 
 

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, field
 
+from .plugins import Ascend, FlagGems, Tutorials
+from .triton_tests import TritonTests
+
 
 @dataclass(frozen=True)
 class Suite:
-    paths: tuple = (".",)  # the tests, relative to the checkout
+    paths: tuple = (".",)  # patterns for the tests, relative to the checkout
     import_folders: tuple = (".",)  # where the checkout keeps the packages that its tests import
     preload: tuple = ()  # slow imports, made once before the workers are forked
     environment: dict = field(default_factory=dict)
@@ -15,7 +18,46 @@ class Suite:
 TORCH = ("torch", "torch._dynamo")
 TRANSFORMERS = (*TORCH, "transformers.modeling_utils", "transformers.generation.utils")
 
+TRITON_FILES = ("core", "standard", "random", "block_pointer", "tensor_descriptor")
+LIGER_FILES = ("rms_norm", "layer_norm", "rope", "swiglu", "geglu", "cross_entropy", "fused_linear_cross_entropy")
+
 SUITES = {
+    "triton": Suite(
+        paths=tuple(f"python/test/unit/language/test_{name}.py" for name in TRITON_FILES),
+        import_folders=(),
+        preload=("torch", "scipy.stats"),
+        plugins=lambda options: [TritonTests(options)],
+    ),
+    "triton-tutorials": Suite(
+        paths=("python/tutorials/0[1-8]-*.py",),
+        import_folders=(),
+        preload=TORCH,
+        plugins=lambda options: [Tutorials()],
+    ),
+    "liger": Suite(
+        paths=tuple(f"test/transformers/test_{name}.py" for name in LIGER_FILES),
+        import_folders=("src", "."),
+        preload=TRANSFORMERS,
+    ),
     "fla": Suite(paths=("tests/ops", "tests/modules"), preload=TRANSFORMERS),
+    "flaggems": Suite(
+        paths=("tests",),
+        import_folders=("src",),
+        preload=TORCH,
+        environment={"GEMS_VENDOR": "nvidia"},
+        plugins=lambda options: [FlagGems(options)],
+    ),
+    "ascend": Suite(
+        paths=("third_party/ascend/unittest/pytest_ut",),
+        import_folders=(),
+        preload=TORCH,
+        plugins=lambda options: [Ascend()],
+    ),
+    "ascend-tutorials": Suite(
+        paths=("third_party/ascend/tutorials/0[12359]-*.py", "third_party/ascend/tutorials/10-*.py"),
+        import_folders=(),
+        preload=TORCH,
+        plugins=lambda options: [Tutorials()],
+    ),
     "pytest": Suite(),  # any other folder of tests
 }

@@ -8,6 +8,7 @@ import zlib
 import pytest
 
 from .one_config import OneConfig
+from .plugins import SizeLimit
 
 KEPT_GPU_BYTES = 1 << 30  # what PyTorch may hold on to between tests, since the workers share one GPU
 
@@ -106,5 +107,7 @@ def serve(suite, options, pipe, log):
     plugins = [Session(options, pipe), *suite.plugins(options)]
     if options.one_config is not None:
         plugins.append(OneConfig(options.one_config))
+    if options.largest:
+        plugins.append(SizeLimit(options.largest))
     settings = ["-q", "--tb=short", "-p", "no:cacheprovider", "-o", "log_cli=false", "-o", "addopts="]
     pytest.main([*settings, f"--rootdir={options.checkout}", "-k", options.keyword, *options.paths], plugins)

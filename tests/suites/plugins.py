@@ -1,0 +1,85 @@
+"""Small pytest plugins that particular suites and options need."""
+
+import contextlib
+import functools
+import importlib
+import io
+import re
+import runpy
+import sys
+
+import pytest
+
+
+class SizeLimit:
+    """Skips a test when it makes a tensor of more than `elements`."""
+
+    def __init__(self, elements):
+        self.elements = elements
+
+    def limited(self, factory):
+        @functools.wraps(factory)
+        def make(*args, **kwargs):
+            tensor = factory(*args, **kwargs)
+            if tensor.numel() > self.elements:
+                pytest.skip("too large")
+            return tensor
+
+        return make
+
+    @pytest.fixture(autouse=True)
+    def limit_sizes(self, monkeypatch):
+        import torch
+
+        for name in ("empty", "zeros", "ones", "full", "rand", "randn", "randint"):
+            monkeypatch.setattr(torch, name, self.limited(getattr(torch, name)))
+
+
+class Ascend:
+    INTERNALS = re.compile(r"triton\.(_C|compiler\.code_generator|backends\.ascend)|inline_asm")
+
+    def pytest_ignore_collect(self, collection_path):
+        """Leave out the files that use the vendor's compiler internals or its assembly."""
+        return (collection_path.suffix == ".py" and bool(self.INTERNALS.search(collection_path.read_text()))) or None
+
+    @pytest.fixture(scope="session")
+    def worker_id(self):
+        """The tests choose their device by this fixture of pytest-xdist's."""
+        return "master"
+
+
+class FlagGems:
+    def __init__(self, options):
+        self.options = options
+
+    def pytest_sessionstart(self):
+        import flag_gems
+
+        if self.options.device == "cpu":  # or else PyTorch's own operators would run, and every test would pass
+            flag_gems.runtime.device.dispatch_key = "CPU"
+        if self.options.one_config is not None:  # its tuner does not call Triton's, which is the one replaced
+            del sys.modules["flag_gems.utils.libentry"].LibTuner.run
+
+
+class Script(pytest.Item):
+    def runtest(self):
+        with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(io.StringIO()) as output:
+            patch.setattr(sys, "argv", [str(self.path)])
+            runpy.run_path(str(self.path), run_name="__main__")
+        assert "\N{CROSS MARK}" not in output.getvalue(), output.getvalue()  # how some tutorials report a mismatch
+
+
+class ScriptFile(pytest.File):
+    def collect(self):
+        yield Script.from_parent(self, name="script")
+
+
+class Tutorials:
+    """Switches the timing loops off, and runs a file that defines no test as a script."""
+
+    def pytest_configure(self):
+        importlib.import_module("triton.testing").Mark.run = lambda *args, **kwargs: None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pycollect_makemodule(self, module_path, parent):
+        return None if "\ndef test_" in module_path.read_text() else ScriptFile.from_parent(parent, path=module_path)
