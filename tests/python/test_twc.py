@@ -102,8 +102,9 @@ def prefix(tmp_path):
     return tmp_path / "prefix"
 
 
-@pytest.mark.skipif(not shutil.which("pkg-config"), reason="pkg-config is not installed")
-def test_the_c_example_through_pkg_config(prefix, tmp_path):
+def test_the_c_example_through_pkg_config(prefix, tmp_path, missing_tool):
+    if not shutil.which("pkg-config"):
+        missing_tool("pkg-config is not installed")
     (folder,) = prefix.glob("**/pkgconfig")
     environment = {**os.environ, "PKG_CONFIG_PATH": str(folder), "LD_LIBRARY_PATH": str(folder.parent)}
     flags = call("pkg-config", "--cflags", "--libs", "tilewright", env=environment).stdout.split()

@@ -19,9 +19,11 @@ CHOICES = [("portable", "gcc"), ("avx2", "gcc"), ("avx512", "gcc"), ("avx2", "cl
 
 
 @pytest.mark.parametrize(("isa", "compiler"), list(dict.fromkeys(CHOICES)))
-def test_again(isa, compiler):
-    if isa not in AVAILABLE or not shutil.which(compiler):
-        pytest.skip(f"this machine lacks {isa} or {compiler}")
+def test_again(isa, compiler, missing_tool):
+    if not shutil.which(compiler):
+        missing_tool(f"{compiler} is not installed")
+    if isa not in AVAILABLE:
+        pytest.skip(f"this processor lacks {isa}")
     files = [HERE / "test_error_bounds.py", HERE / "test_loops.py"]
     result = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", *files],

@@ -13,8 +13,6 @@ import sys
 
 import pytest
 
-pytestmark = pytest.mark.skipif(not shutil.which("mpirun"), reason="needs Open MPI or MPICH")
-
 WITHOUT_SYMM_AT = ["all_gather", "reduce_scatter", "all_to_all", "all_gather_gemm"]
 ISOLATE = ["unshare", "--net", *["--map-root-user"] * (os.geteuid() != 0)]
 
@@ -35,6 +33,12 @@ while [ "${1#-}" != "$1" ]; do shift; done
 shift
 exec nsenter -t $FAR --net --uts sh -c "$*"
 """
+
+
+@pytest.fixture(autouse=True)
+def needs_mpi(missing_tool):
+    if not shutil.which("mpirun"):
+        missing_tool("needs Open MPI or MPICH")
 
 
 @functools.cache
@@ -97,7 +101,6 @@ def test_gets_and_barriers(on_two_nodes):
     ("fault", "messages"),
     [
         ("remote", ["is on another node, so its memory has no address here"]),
-        ("gpu", ["symmetric memory on GPUs works within one node"]),
         ("stall", ["wanted == 9, seen -5\n  rank 1, on the host: waits for rank 0"]),
         ("raise", ["ValueError: no good"]),
     ],
@@ -105,3 +108,14 @@ def test_gets_and_barriers(on_two_nodes):
 def test_faults(on_two_nodes, fault, messages):
     status, output = on_two_nodes(1, "faults.py", fault, TILEWRIGHT_WAIT_TIMEOUT=4 if fault == "stall" else "inf")
     assert status != 0 and all(message in output for message in messages), output
+
+
+@pytest.mark.targets("cuda")
+def test_gpu_memory_is_refused(on_two_nodes, target):
+    status, output = on_two_nodes(1, "faults.py", "gpu")
+    assert status != 0 and "symmetric memory on GPUs works within one node" in output, output
+
+
+def test_gpu_memory_with_no_driver(on_two_nodes, tmp_path):
+    status, output = on_two_nodes(1, "faults.py", "gpu", TILEWRIGHT_CUDA_DRIVER=tmp_path / "absent.so")
+    assert status != 0 and "no CUDA driver" in output, output

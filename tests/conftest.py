@@ -1,0 +1,11 @@
+"""What every folder of tests shares."""
+
+import os
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def missing_tool():
+    """Call it with the reason why a test cannot run. CI installs every tool, so there it fails and does not skip."""
+    return pytest.fail if os.environ.get("TILEWRIGHT_TEST_REQUIRE_TOOLS") == "1" else pytest.skip
