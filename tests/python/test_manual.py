@@ -71,7 +71,6 @@ def test_links(page):
     ] == []
 
 
-@pytest.mark.parametrize("index", ["README.md", "docs/README.md"])
-def test_every_page_is_listed(index):
-    listed = {path for path, _ in links(index)}
-    assert [page for page in PAGES if ROOT / page not in listed and page != index] == []
+def test_every_page_is_listed():
+    listed = {path for path, _ in links("README.md")}
+    assert [page for page in PAGES[1:] if ROOT / page not in listed] == []

@@ -1,7 +1,7 @@
 """A pytest plugin that fits Triton's own tests to another compiler.
 
-Statements that inspect Triton's IR or PTX are removed, so that the numerical checks beside them still count. A test that
-is left with no check is inapplicable, and is skipped. The CPU gets none of the skips and small sizes of triton-cpu.
+Statements that inspect Triton's IR or PTX are removed, so that the numerical checks beside them still count. A test
+that is left with no check is inapplicable, and is skipped. The CPU gets none of the skips and sizes of triton-cpu.
 """
 
 import ast
@@ -41,7 +41,9 @@ class InspectionRemover(ast.NodeTransformer):
         header = getattr(node, "test", getattr(node, "iter", None)) if hasattr(node, "body") else node
         if not header or not _reads(header, self.names):
             return self.generic_visit(node)
-        self.names |= {each.id for each in ast.walk(node) if isinstance(getattr(each, "ctx", 0), ast.Store) and hasattr(each, "id")}
+        self.names |= {
+            each.id for each in ast.walk(node) if isinstance(getattr(each, "ctx", 0), ast.Store) and hasattr(each, "id")
+        }
         self.removed += 1
         return ast.copy_location(ast.Pass(), node)
 
