@@ -150,6 +150,11 @@ TW_API tw_value *tw_build_histogram(tw_builder *builder, tw_value *value, tw_val
 /* `result` chooses between f16 and f32 for f16 and 8-bit float operands, and is otherwise ignored. */
 TW_API tw_value *tw_build_dot(tw_builder *builder, tw_value *left, tw_value *right, tw_value *accumulator_or_null,
                               tw_precision precision, tw_scalar result);
+/* The same, where a matrix unit that sums 8-bit floats in less than f32 may do so for at most `imprecise_terms`
+ * products at a time. With 0 there is no bound, as for tw_build_dot. */
+TW_API tw_value *tw_build_bounded_dot(tw_builder *builder, tw_value *left, tw_value *right,
+                                      tw_value *accumulator_or_null, tw_precision precision, tw_scalar result,
+                                      int imprecise_terms);
 
 /* ---- Memory and other effects ---- */
 

@@ -257,13 +257,14 @@ METHOD(histogram) {
 METHOD(dot) {
     PyObject *objects[3];
     tw_value *left, *right, *accumulator;
-    int precision;
+    int precision, imprecise_terms;
     tw_type result;
-    if (!PARSE("OOOiO&", &objects[0], &objects[1], &objects[2], &precision, tw_take_type, &result) ||
+    if (!PARSE("OOOiO&i", &objects[0], &objects[1], &objects[2], &precision, tw_take_type, &result, &imprecise_terms) ||
         !tw_take_value(self, objects[0], &left) || !tw_take_value(self, objects[1], &right) ||
         !tw_take_optional(self, objects[2], &accumulator))
         return NULL;
-    return tw_give_value(self, tw_build_dot(self->builder, left, right, accumulator, precision, result.scalar));
+    return tw_give_value(
+        self, tw_build_bounded_dot(self->builder, left, right, accumulator, precision, result.scalar, imprecise_terms));
 }
 
 /* ---- Memory and other effects ---- */

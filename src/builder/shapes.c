@@ -167,7 +167,14 @@ static tw_type product_type(tw_builder *builder, tw_type left, tw_type right, tw
 
 tw_value *tw_build_dot(tw_builder *builder, tw_value *left, tw_value *right, tw_value *accumulator_or_null,
                        tw_precision precision, tw_scalar result) {
+    return tw_build_bounded_dot(builder, left, right, accumulator_or_null, precision, result, 0);
+}
+
+tw_value *tw_build_bounded_dot(tw_builder *builder, tw_value *left, tw_value *right, tw_value *accumulator_or_null,
+                               tw_precision precision, tw_scalar result, int imprecise_terms) {
     TW_ENTER(builder, NULL);
+    if (imprecise_terms < 0)
+        TW_REFUSE(builder, "max_num_imprecise_acc cannot be negative");
     tw_cursor *cursor = &builder->cursor;
     tw_value *operands[3] = {tw_settle(builder, left), tw_settle(builder, right)};
     tw_type type = product_type(builder, operands[0]->type, operands[1]->type, result);
@@ -179,7 +186,8 @@ tw_value *tw_build_dot(tw_builder *builder, tw_value *left, tw_value *right, tw_
         operands[2] = tw_emit_convert(cursor, operands[2], TW_F32);
     for (int index = 0; index < 3; index++)
         operands[index] = merge_batches(cursor, operands[index]);
-    tw_attributes attributes = {.precision = operands[0]->type.scalar == TW_F32 ? precision : TW_PRECISION_IEEE};
+    tw_attributes attributes = {.precision = operands[0]->type.scalar == TW_F32 ? precision : TW_PRECISION_IEEE,
+                                .imprecise_terms = tw_is_float8(operands[0]->type) ? imprecise_terms : 0};
     tw_value *product = tw_emit(cursor, TW_OP_DOT, operands[2]->type, operands, 3, &attributes);
     return tw_emit_convert(cursor, tw_emit_reshape(cursor, product, type), type.scalar);
 }

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "cpu/writer.h"
+#include "passes/passes.h"
 
 static const char prelude[] =
     "typedef signed char i8; typedef short i16; typedef int i32; typedef long i64;\n"
@@ -67,6 +68,8 @@ static bool is_long(const tw_plan *plan) {
 const char *tw_cpu_generate(tw_function *function, const tw_cpu_options *options) {
     tw_arena *arena = function->arena;
     tw_plan plan = {.function = function};
+    if (!options->separate_multiply_add)
+        tw_contract_halves(function);
     tw_cpu_legalise(function);
     tw_choose_storage(&plan);
     tw_schedule(&plan);

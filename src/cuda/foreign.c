@@ -145,7 +145,9 @@ tw_register tw_emit_call(tw_generator *self, const tw_op *op, const tw_register 
         widths[index] = tw_element_bits(op->operands[index]->type);
     bool is_single = width == 32 && widths[0] == 32 && widths[count - 1] == 32;
     if (is_single && count == 1 && !strcmp(name, "fast_expf"))
-        return tw_emit_function(self, TW_OP_EXP, operands[0]);
+        return tw_emit_function(self, TW_OP_EXP2, tw_compute(self->ptx, 32, "mul.rn.f32 %s, 0f3FB8AA3B", operands[0]));
+    if (is_single && count == 1 && !strcmp(name, "expf"))
+        return tw_emit_precise_exp(self->ptx, operands[0]);
     for (int index = 0; is_single && index < TW_COUNT(instructions); index++)
         if (instructions[index].count == count && !strcmp(instructions[index].name, name))
             return tw_compute(self->ptx, 32, "%s %s%s%s", instructions[index].instruction, operands[0],

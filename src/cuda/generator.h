@@ -171,6 +171,7 @@ tw_tile tw_look_up(tw_generator *self, const tw_tile *table, const tw_tile *indi
 tw_tile tw_emit_elementwise(tw_generator *self, const tw_op *op, const tw_layout *layout);
 /* exp, log, sin and the like, of one f32. */
 tw_register tw_emit_function(tw_generator *self, tw_opcode opcode, tw_register operand);
+tw_register tw_emit_precise_exp(tw_ptx *ptx, tw_register x);
 tw_register tw_emit_call(tw_generator *self, const tw_op *op, const tw_register *operands);
 /* True the first time that it is asked about `name`. */
 bool tw_needs_declaring(tw_generator *self, const char *name);

@@ -99,6 +99,25 @@ static tw_value *half_of(tw_cursor *cursor, tw_value *tile, int axis, int half) 
     return tw_emit_part(cursor, tile, axis, half * tile->type.shape[axis] / 2, 1, tile->type.shape[axis] / 2);
 }
 
+/* wgmma keeps the sums of 8-bit floats in fewer bits than f32 has. So each run of `imprecise_terms` products is a dot
+ * from zero, and the results are added in f32. Below the depth of one instruction, only f16 operands will do. */
+static tw_value *bounded_dot(tw_cursor *cursor, tw_value *left, tw_value *right, tw_value *sums, int terms) {
+    enum { INSTRUCTION_DEPTH = 32 };
+    int rank = left->type.rank;
+    if (terms < INSTRUCTION_DEPTH)
+        return emit_dot(cursor, tw_emit_convert(cursor, left, TW_F16), tw_emit_convert(cursor, right, TW_F16), sums,
+                        TW_PRECISION_IEEE);
+    if (left->type.shape[rank - 1] <= terms) {
+        tw_value *product = emit_dot(cursor, left, right, tw_emit_zeros(cursor, sums->type), TW_PRECISION_IEEE);
+        const tw_value *start = tw_uniform_constant(sums);
+        return start && !start->bits ? product : tw_emit_binary(cursor, TW_OP_ADD, sums, product);
+    }
+    for (int half = 0; half < 2; half++)
+        sums = bounded_dot(cursor, half_of(cursor, left, rank - 1, half), half_of(cursor, right, rank - 2, half), sums,
+                           terms);
+    return sums;
+}
+
 static tw_value *legal_dot(tw_cursor *cursor, const tw_op *op, const tw_cuda_options *options) {
     tw_value *left = op->operands[0], *right = op->operands[1], *sums = op->operands[2];
     int rank = left->type.rank;
@@ -108,6 +127,9 @@ static tw_value *legal_dot(tw_cursor *cursor, const tw_op *op, const tw_cuda_opt
                             tw_emit_convert(cursor, right, sums->type.scalar), sums, TW_PRECISION_IEEE);
     } else if (op->attributes.precision == TW_PRECISION_TF32X3) {
         return three_dots(cursor, op);
+    } else if (op->attributes.imprecise_terms && tw_is_float8(left->type) &&
+               tw_dot_kind_of(op, options, TW_WARPGROUP_BITS) == TW_DOT_WARPGROUP) {
+        return bounded_dot(cursor, left, right, sums, op->attributes.imprecise_terms);
     }
     int64_t bytes = (tw_element_count(left->type) + tw_element_count(right->type)) * tw_element_bytes(left->type);
     if (bytes <= options->shared_limit - SHARED_MARGIN || left->type.shape[rank - 1] == 1)
@@ -138,6 +160,8 @@ static void legalise_region(tw_function *function, tw_region *region, const tw_c
 }
 
 void tw_legalise(tw_function *function, const tw_cuda_options *options) {
+    if (!options->separate_multiply_add)
+        tw_contract_halves(function);
     tw_pad_to_powers_of_two(function);
     tw_thin_repeated_loads(function);
     legalise_region(function, function->body, options);

@@ -1,7 +1,7 @@
 /* mathematics.c: the f32 functions that are expanded inline.
  *
- * exp and exp2 are the hardware's, as in Triton, and flush results below 2^-126 to zero. The others are within 2 ulp
- * everywhere. Their polynomials are minimax fits, highest power first, on the intervals that the comments give.
+ * exp and exp2 are the hardware's, as in Triton, where only exp2 flushes results below 2^-126 to zero. The others are
+ * within 2 ulp everywhere. Their polynomials are minimax fits, highest power first, on the intervals in the comments.
  */
 #include <inttypes.h>
 #include <math.h>
@@ -33,6 +33,19 @@ static tw_register power_of_two(tw_ptx *ptx, tw_register x) {
 
 static tw_register choose_below(tw_ptx *ptx, tw_register x, double limit, tw_register below, tw_register otherwise) {
     return tw_choose(ptx, 32, tw_compute(ptx, 1, "setp.ltu.f32 %s, %s", x, literal(ptx, limit)), below, otherwise);
+}
+
+/* The library's expf: 2^n * 2^f, where n + f = x * log2(e). Rounding that product as a whole would cost up to 60 ulp,
+ * so n is taken off inside the multiplication, and the constant comes in two parts. */
+tw_register tw_emit_precise_exp(tw_ptx *ptx, tw_register x) {
+    /* Adding this leaves an integer with the exponent's bias in the low bits. The bounds keep 2^n a normal number. */
+    tw_register shifter = literal(ptx, 0x1.8p23 + 127), high = literal(ptx, M_LOG2E);
+    tw_register bounded = tw_compute(ptx, 32, "min.f32 %s, %s",
+                                     tw_compute(ptx, 32, "max.f32 %s, %s", x, literal(ptx, -87)), literal(ptx, 88.5));
+    tw_register shifted = tw_compute(ptx, 32, "fma.rm.f32 %s, %s, %s", bounded, high, shifter);
+    tw_register fraction = fused(ptx, x, high, tw_compute(ptx, 32, "sub.rn.f32 %s, %s", shifter, shifted));
+    fraction = fused(ptx, x, literal(ptx, M_LOG2E - (float)M_LOG2E), fraction);
+    return times(ptx, power_of_two(ptx, fraction), tw_compute(ptx, 32, "shl.b32 %s, 23", shifted));
 }
 
 static tw_register logarithm(tw_ptx *ptx, tw_register x, bool is_binary) {
@@ -140,7 +153,7 @@ static tw_register sine(tw_generator *self, tw_register x, int extra_quarters) {
 tw_register tw_emit_function(tw_generator *self, tw_opcode opcode, tw_register operand) {
     tw_ptx *ptx = self->ptx;
     switch (opcode) {
-    case TW_OP_EXP: return power_of_two(ptx, times(ptx, operand, literal(ptx, M_LOG2E)));
+    case TW_OP_EXP: return tw_compute(ptx, 32, "ex2.approx.f32 %s", times(ptx, operand, literal(ptx, M_LOG2E)));
     case TW_OP_EXP2: return power_of_two(ptx, operand);
     case TW_OP_LOG: return logarithm(ptx, operand, false);
     case TW_OP_LOG2: return logarithm(ptx, operand, true);

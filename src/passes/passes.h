@@ -46,5 +46,7 @@ void tw_recover_views(tw_function *function);
 /* Rewrite as integer arithmetic every cast to or from an 8-bit float whose bit (1 << scalar) is not in `native`, and
  * every float cast that rounds to zero. Dots on such 8-bit floats get f16 or bf16 operands instead. */
 void tw_expand_casts(tw_function *function, unsigned native);
+/* Unless the options keep multiplications and additions separate. */
+void tw_contract_halves(tw_function *function);
 
 #endif

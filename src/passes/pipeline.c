@@ -16,7 +16,7 @@
 
 const tw_pass tw_passes[] = {
     SPECIALISE, SIMPLIFY, REMOVE_DEAD_CODE, HOIST_INVARIANTS, CLOSE_INDUCTIONS, FLATTEN_BRANCHES, FOLD_RANGES,
-    FUSE_ACCUMULATION, RECOVER_VIEWS, {0}
+    FUSE_ACCUMULATION, RECOVER_VIEWS, {"contract_halves", tw_contract_halves}, {0}
 };
 
 const tw_pass tw_pipeline[] = {

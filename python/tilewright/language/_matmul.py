@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import os
 from typing import Any
 
@@ -36,10 +37,12 @@ def dot(
         input_precision = os.environ.get("TRITON_F32_DEFAULT") or default
     precision = choose("input_precision", input_precision.lower(), _PRECISIONS)
     result = require_dtype(out_dtype or getattr(acc, "dtype", float32))
+    # To the IR, 0 means no bound; a single product is never rounded, so 1 says what Triton's 0 does.
+    terms = 0 if max_num_imprecise_acc is None else operator.index(max_num_imprecise_acc) or 1
     if result == bfloat16:
         wide = None if acc is None else cast(acc, float32)
-        return cast(compilation.builder.dot(input, other, wide, precision, float32._layout), bfloat16)
-    return compilation.builder.dot(input, other, acc, precision, result._layout)
+        return cast(compilation.builder.dot(input, other, wide, precision, float32._layout, terms), bfloat16)
+    return compilation.builder.dot(input, other, acc, precision, result._layout, terms)
 
 
 def _decode_four_bits(codes: tensor) -> tensor:

@@ -12,6 +12,7 @@ from tilewright.language.extra import libdevice
 pytestmark = pytest.mark.targets("cuda")
 
 FUNCTIONS = {
+    "exp": (libdevice.exp, np.exp),
     "log": (tl.log, np.log),
     "log2": (tl.log2, np.log2),
     "sin": (tl.sin, np.sin),
@@ -34,11 +35,24 @@ def test_within_two_units_in_the_last_place(target, name):
     x = np.concatenate([any_bits, generator.uniform(-4, 4, count).astype(np.float32)])
     x[:8] = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-45, 1.0, np.finfo(np.float32).max]
     x[8:1032] = np.arange(1024) * (np.pi / 2)
+    x[1032:3080] = np.linspace(-105, 89, 2048)
     out = np.zeros_like(x)
     target.run(apply, (x.size // 1024,), x, out, FUNCTIONS[name][0])
     with np.errstate(all="ignore"):
         exact = FUNCTIONS[name][1](x.astype(np.float64))
+        exact[exact > np.finfo(np.float32).max] = np.inf
     finite = np.isfinite(exact)
     np.testing.assert_array_equal(out[~finite], exact[~finite])
     np.testing.assert_array_equal(np.signbit(out[finite]), np.signbit(exact[finite]))
     assert (np.abs(out[finite] - exact[finite]) / np.spacing(np.abs(exact[finite]).astype(np.float32))).max() <= 2
+
+
+def test_exp_keeps_subnormal_results(target):
+    x, out = np.linspace(-97, -87, 1024, dtype=np.float32), np.zeros(1024, np.float32)
+    target.run(apply, (1,), x, out, tl.exp)
+    np.testing.assert_allclose(out, np.exp(x.astype(np.float64)), rtol=0.01)
+
+
+def test_the_precise_exp_needs_no_library(target):
+    x = np.zeros(1024, np.float32)
+    assert "call" not in target.run(apply, (1,), x, x, libdevice.exp).asm["ptx"]

@@ -1,5 +1,6 @@
 """Operators, promotion and casts, on every type."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16, finfo, float8_e4m3fn, float8_e4m3fnuz, float8_e5m2, float8_e5m2fnuz
@@ -192,3 +193,17 @@ def test_named_arithmetic(check):
         (x, n),
         (x + 1, 1 - x, x * x, x**3, x * x + 1, x.clip(-1, 2), np.int32([0, 1, 1, 2])),
     )
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("fuses", [True, False])
+def test_a_product_of_halves_fuses_into_a_sum_though_it_has_other_uses(check, sample, dtype, fuses):
+    def function(a, b):
+        product = a * b
+        return product, a - product, product - a, product + b
+
+    a, b = (sample(256, dtype, -128, 128) / dtype(32) + dtype(0.015625) for _ in "ab")
+    x, y = a.astype(float), b.astype(float)
+    product = x * y if fuses else (x * y).astype(dtype).astype(float)
+    expected = [each.astype(dtype) for each in (product, x - product, product - x, product + y)]
+    check(function, (a, b), expected, enable_fp_fusion=fuses)

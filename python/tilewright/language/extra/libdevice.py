@@ -115,9 +115,9 @@ def _power(x: Any, y: Any) -> tensor:
 
 
 _IN_PLACE: list[tuple[str, str, _Implementation]] = [
-    *((name, "xx", getattr(math, name)) for name in ("floor", "ceil", "rsqrt", "exp", "exp2", "log", "log2")),
+    *((name, "xx", getattr(math, name)) for name in ("floor", "ceil", "rsqrt", "exp2", "log", "log2")),
     *((name, "xx", getattr(math, name)) for name in ("sin", "cos", "erf")),
-    *((f"fast_{name}f", "xx", getattr(math, name)) for name in ("sin", "cos", "exp", "log", "log2")),
+    *((f"fast_{name}f", "xx", getattr(math, name)) for name in ("sin", "cos", "log", "log2")),
     ("sqrt sqrt_rn", "xx", math.sqrt_rn),
     ("tanh fast_tanhf", "xx", _tanh),
     ("trunc", "xx", _truncate),
@@ -150,7 +150,7 @@ _IN_PLACE: list[tuple[str, str, _Implementation]] = [
 
 _CALLED = {
     "xx": """acos acosh asin asinh atan atanh cbrt cosh cospi cyl_bessel_i0 cyl_bessel_i1 erfc erfcinv erfcx erfinv
-        exp10 expm1 j0 j1 lgamma log10 log1p logb normcdf normcdfinv rcbrt sinh sinpi tan tgamma y0 y1""",
+        exp exp10 expm1 j0 j1 lgamma log10 log1p logb normcdf normcdfinv rcbrt sinh sinpi tan tgamma y0 y1""",
     "xxx": "atan2 fdim hypot nextafter remainder rhypot",
     "xxxx": "norm3d rnorm3d",
     "xxxxx": "norm4d rnorm4d",
@@ -213,6 +213,7 @@ def _export_all() -> None:
             _export(name, _typed(signature, f"{name}f", name))
     for name, signature in {"tanf": "ff", "exp10f": "ff", "log10f": "ff", "powf": "fff"}.items():
         _export(f"fast_{name}", _typed(signature, f"fast_{name}"))
+    _export("fast_expf", _typed("xx", "fast_expf", "exp"))
     _export("rsqrt_rn", _typed("ff", "frsqrt_rn"))
     _export("rcp64h", _typed("dd", "rcp64h"))
     for name, symbols in _INTEGER_OVERLOADS.items():
