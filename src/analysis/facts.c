@@ -112,14 +112,14 @@ static void binary_runs(tw_facts *facts, const tw_op *op, const tw_facts *left, 
         widen_constancy(facts, rank, left, &power);
         break;
     case TW_OP_DIV:
-        if (left->counts_up)
+        if (left->lowest >= 0)
             widen_constancy(facts, rank, left, right);
         if (constant && constant->bits == (uint64_t)right->divisor && constant->bits)
             facts->divisor = (int32_t)tw_max(left->divisor / right->divisor, 1);
         break;
     case TW_OP_REM:
         facts->divisor = least(left->divisor, right->divisor);
-        if (left->counts_up)
+        if (left->lowest >= 0)
             remainder_runs(facts, rank, left, right);
         break;
     case TW_OP_AND:
@@ -153,12 +153,16 @@ static void cast_runs(tw_facts *facts, tw_type type, tw_type from, const tw_fact
     if (tw_is_float(type) || tw_is_float(from) || tw_is_bool(from))
         return;
     facts->divisor = operand->divisor;
-    /* A run survives unless it crosses the point where the narrower type wraps, which an aligned run cannot. */
-    bool is_index = tw_element_bits(type) >= 32 && tw_element_bits(from) >= 32 &&
-                    (tw_is_pointer(type) || tw_is_signed(type) == tw_is_signed(from) || operand->counts_up);
+    /* A run survives unless it crosses the point where the narrower type wraps. An aligned run cannot, and neither can
+     * one in a range that both types hold and that stops short of that point. */
+    tw_facts source = unknown(from), target = unknown(type);
+    bool is_inside = operand->lowest >= target.lowest && operand->highest <= target.highest &&
+                     (operand->lowest > source.lowest || operand->highest < source.highest);
+    int bits = (int)tw_min(tw_element_bits(type), tw_element_bits(from));
+    bool keeps_runs = is_inside || tw_element_bits(type) == tw_element_bits(from);
     for (int axis = 0; axis < type.rank && step_of(type) == step_of(from); axis++) {
-        int32_t run =
-            least(operand->contiguity[axis], is_index ? TW_DIVISOR_LIMIT : least(operand->run_divisor[axis], 128));
+        int32_t aligned = least(operand->run_divisor[axis], bits < 32 ? 1 << (bits - 1) : TW_DIVISOR_LIMIT);
+        int32_t run = least(operand->contiguity[axis], keeps_runs ? TW_DIVISOR_LIMIT : aligned);
         facts->contiguity[axis] = run;
         facts->run_divisor[axis] = divisor_at(operand, axis, run, step_of(from));
     }
@@ -235,7 +239,6 @@ static tw_facts facts_of_op(const tw_op *op, const tw_facts *all) {
     } else if (op->opcode == TW_OP_RANK || op->opcode == TW_OP_RANK_COUNT) {
         facts.lowest = op->opcode == TW_OP_RANK_COUNT;
         facts.highest = TW_MAX_WORLD_SIZE - (op->opcode == TW_OP_RANK);
-        facts.counts_up = true;
     } else if (tw_op_has(op, TW_OP_IS_ELEMENTWISE)) {
         elementwise_runs(&facts, op, all);
     }
@@ -247,10 +250,8 @@ static tw_facts facts_of_op(const tw_op *op, const tw_facts *all) {
 static tw_facts facts_of_parameter(tw_type type, tw_promise promise) {
     tw_facts facts = unknown(type);
     facts.divisor = (int32_t)tw_max(1 << tw_min(promise.divisor_log2, 30), step_of(type));
-    if (promise.is_non_negative && tw_is_signed(type)) {
+    if (promise.is_non_negative && tw_is_signed(type))
         facts.lowest = 0;
-        facts.counts_up = true;
-    }
     return facts;
 }
 
@@ -259,16 +260,13 @@ static tw_facts facts_of_constant(const tw_value *constant) {
     if (tw_is_float(constant->type))
         return facts;
     facts.divisor = divisor_of_number(constant->bits);
-    if (!tw_is_pointer(constant->type)) {
+    if (!tw_is_pointer(constant->type))
         facts.lowest = facts.highest = tw_constant_integer(constant);
-        facts.counts_up = facts.lowest >= 0;
-    }
     return facts;
 }
 
 static bool same_facts(const tw_facts *first, const tw_facts *second) {
-    return first->lowest == second->lowest && first->highest == second->highest &&
-           first->counts_up == second->counts_up && first->divisor == second->divisor &&
+    return first->lowest == second->lowest && first->highest == second->highest && first->divisor == second->divisor &&
            !memcmp(first->contiguity, second->contiguity, sizeof first->contiguity) &&
            !memcmp(first->constancy, second->constancy, sizeof first->constancy) &&
            !memcmp(first->run_divisor, second->run_divisor, sizeof first->run_divisor);
@@ -286,7 +284,6 @@ static bool merge(tw_facts *all, const tw_value *to, const tw_value *from, bool 
     facts->highest = tw_max(before.highest, other.highest);
     if (in_loop && (facts->lowest != before.lowest || facts->highest != before.highest))
         tw_set_full_range(facts, to->type);
-    facts->counts_up = before.counts_up && other.counts_up;
     return !same_facts(facts, &before);
 }
 
@@ -302,7 +299,6 @@ static void enter_regions(tw_facts *all, const tw_op *op) {
         if (op->opcode == TW_OP_FOR) {
             all[argument->id].lowest = 0;
             all[argument->id].highest = tw_max(all[op->operands[0]->id].highest, 1) - 1;
-            all[argument->id].counts_up = true;
         }
     }
 }

@@ -7,7 +7,6 @@ void tw_set_full_range(tw_facts *facts, tw_type type) {
     bool has_sign = tw_is_signed(type) || bits == 64;
     facts->highest = (int64_t)(UINT64_MAX >> (64 - bits + has_sign));
     facts->lowest = has_sign ? -facts->highest - 1 : 0;
-    facts->counts_up = !has_sign;
 }
 
 /* A result outside the type's range has wrapped, and may be anything. */
@@ -41,20 +40,14 @@ static void compare(tw_facts *facts, tw_opcode opcode, const tw_facts *left, con
 
 static void infer_binary(tw_facts *facts, const tw_op *op, const tw_facts *left, const tw_facts *right) {
     tw_type type = op->operands[0]->type;
-    bool natural = left->lowest >= 0 && right->lowest >= 0, both_count_up = left->counts_up && right->counts_up;
+    bool natural = left->lowest >= 0 && right->lowest >= 0;
     bool shifts_within = right->lowest >= 0 && right->highest < tw_element_bits(type);
     if (type.scalar == TW_U64 && !natural)
         return;
     switch (op->opcode) {
-    case TW_OP_ADD:
-        narrow_to(facts, (wide)left->lowest + right->lowest, (wide)left->highest + right->highest);
-        facts->counts_up = both_count_up;
-        break;
+    case TW_OP_ADD: narrow_to(facts, (wide)left->lowest + right->lowest, (wide)left->highest + right->highest); break;
     case TW_OP_SUB: narrow_to(facts, (wide)left->lowest - right->highest, (wide)left->highest - right->lowest); break;
-    case TW_OP_MUL:
-        multiply(facts, left, right->lowest, right->highest);
-        facts->counts_up = both_count_up;
-        break;
+    case TW_OP_MUL: multiply(facts, left, right->lowest, right->highest); break;
     case TW_OP_SHL:
         if (shifts_within)
             multiply(facts, left, (wide)1 << right->lowest, (wide)1 << right->highest);
@@ -62,18 +55,20 @@ static void infer_binary(tw_facts *facts, const tw_op *op, const tw_facts *left,
     case TW_OP_SHR:
         if (shifts_within && left->lowest >= 0)
             narrow_to(facts, left->lowest >> right->highest, left->highest >> right->lowest);
-        facts->counts_up = left->counts_up;
         break;
     case TW_OP_DIV:
-        if (natural && right->lowest > 0)
-            narrow_to(facts, left->lowest / right->highest, left->highest / right->lowest);
-        facts->counts_up = both_count_up;
+        if (right->lowest > 0)
+            narrow_to(facts, left->lowest / (left->lowest < 0 ? right->lowest : right->highest),
+                      left->highest / (left->highest < 0 ? right->highest : right->lowest));
+        else if (natural) /* a quotient by zero is unspecified, so it may be taken to lie here too */
+            narrow_to(facts, 0, left->highest);
         break;
     case TW_OP_REM:
         if (right->lowest > 0)
             narrow_to(facts, left->lowest < 0 ? 1 - right->highest : 0,
                       tw_min(tw_max(left->highest, 0), right->highest - 1));
-        facts->counts_up = left->counts_up;
+        else if (left->lowest >= 0)
+            narrow_to(facts, 0, left->highest);
         break;
     case TW_OP_AND:
         if (left->lowest >= 0 || right->lowest >= 0)
@@ -87,14 +82,8 @@ static void infer_binary(tw_facts *facts, const tw_op *op, const tw_facts *left,
             narrow_to(facts, 0,
                       ((wide)1 << (64 - __builtin_clzll((uint64_t)(left->highest | right->highest | 1)))) - 1);
         break;
-    case TW_OP_MIN:
-        narrow_to(facts, tw_min(left->lowest, right->lowest), tw_min(left->highest, right->highest));
-        facts->counts_up = both_count_up;
-        break;
-    case TW_OP_MAX:
-        narrow_to(facts, tw_max(left->lowest, right->lowest), tw_max(left->highest, right->highest));
-        facts->counts_up = left->counts_up || right->counts_up;
-        break;
+    case TW_OP_MIN: narrow_to(facts, tw_min(left->lowest, right->lowest), tw_min(left->highest, right->highest)); break;
+    case TW_OP_MAX: narrow_to(facts, tw_max(left->lowest, right->lowest), tw_max(left->highest, right->highest)); break;
     case TW_OP_EQ:
     case TW_OP_NE:
     case TW_OP_LT:
@@ -105,7 +94,6 @@ static void infer_binary(tw_facts *facts, const tw_op *op, const tw_facts *left,
 
 static void infer_either(tw_facts *facts, const tw_facts *first, const tw_facts *second) {
     narrow_to(facts, tw_min(first->lowest, second->lowest), tw_max(first->highest, second->highest));
-    facts->counts_up = first->counts_up && second->counts_up;
 }
 
 static bool is_counted(tw_type type) {
@@ -116,7 +104,8 @@ static void infer(tw_facts *facts, const tw_op *op, const tw_facts *all) {
     tw_type type = op->results[0]->type;
     if (!op->operand_count) {
         bool is_count = op->opcode == TW_OP_PROGRAM_COUNT;
-        narrow_to(facts, is_count, op->opcode == TW_OP_IOTA ? type.shape[0] - 1 : INT32_MAX - 1 + is_count);
+        int32_t limit = op->attributes.limit > 0 ? op->attributes.limit : INT32_MAX;
+        narrow_to(facts, is_count, op->opcode == TW_OP_IOTA ? type.shape[0] - 1 : limit - 1 + is_count);
         return;
     }
     tw_type from = op->operands[0]->type;
@@ -124,10 +113,7 @@ static void infer(tw_facts *facts, const tw_op *op, const tw_facts *all) {
     if (!is_counted(from))
         return;
     switch (op->opcode) {
-    case TW_OP_CAST:
-        narrow_to(facts, first->lowest, first->highest);
-        facts->counts_up = first->counts_up && tw_element_bits(type) > tw_element_bits(from);
-        break;
+    case TW_OP_CAST: narrow_to(facts, first->lowest, first->highest); break;
     case TW_OP_HINT:
     case TW_OP_BROADCAST:
     case TW_OP_RESHAPE:
@@ -149,9 +135,6 @@ static void infer(tw_facts *facts, const tw_op *op, const tw_facts *all) {
 
 void tw_infer_range(tw_facts *facts, const tw_op *op, const tw_facts *all) {
     tw_type type = op->results[0]->type;
-    if (!is_counted(type))
-        return;
-    infer(facts, op, all);
-    /* Types narrower than an index wrap in ordinary programs. */
-    facts->counts_up = facts->lowest >= 0 || (facts->counts_up && tw_element_bits(type) >= 32);
+    if (is_counted(type))
+        infer(facts, op, all);
 }

@@ -37,8 +37,11 @@ static tw_value *count_upward(tw_cursor *cursor, tw_value *low, tw_value *high, 
     if (tw_is_signed(type) && tw_is_integer_constant(low, 0) && tw_is_integer_constant(stride, 1))
         return high;
     tw_scalar magnitude = tw_integer_scalar(tw_element_bits(type), false);
-    tw_value *distance = tw_emit_convert(cursor, tw_emit_binary(cursor, TW_OP_SUB, high, low), magnitude);
-    tw_value *count = tw_emit_with_integer(cursor, TW_OP_SUB, distance, 1);
+    tw_value *last = tw_emit_with_integer(cursor, TW_OP_SUB, high, 1);
+    /* This changes no count, but lets the range analysis see that the loop's index does not wrap. */
+    if (low->kind == TW_VALUE_CONSTANT)
+        last = tw_emit_binary(cursor, TW_OP_MAX, last, low);
+    tw_value *count = tw_emit_convert(cursor, tw_emit_binary(cursor, TW_OP_SUB, last, low), magnitude);
     count = tw_emit_binary(cursor, TW_OP_DIV, count, tw_emit_convert(cursor, stride, magnitude));
     count = tw_emit_with_integer(cursor, TW_OP_ADD, count, 1);
     count = tw_emit_with_integer(cursor, TW_OP_MIN, count, type.scalar == TW_I32 ? INT32_MAX : INT64_MAX);

@@ -33,6 +33,22 @@ static bool is_all_ones(tw_value *value) {
     return constant && constant->bits == UINT64_MAX >> (64 - tw_element_bits(constant->type));
 }
 
+/* An i32 sum or product may turn out to form an address, and is then exact. So constants that would wrap stay apart. */
+static bool would_wrap(tw_opcode opcode, const tw_value *left, const tw_value *right) {
+    if (!tw_is_scalar(left->type, TW_I32))
+        return false;
+    int64_t first = tw_constant_integer(left), second = tw_constant_integer(right), exact = 0;
+    switch (opcode) {
+    case TW_OP_ADD: exact = first + second; break;
+    case TW_OP_SUB: exact = first - second; break;
+    case TW_OP_MUL: exact = first * second; break;
+    case TW_OP_NEG: exact = -first; break;
+    case TW_OP_SHL: exact = first * ((int64_t)1 << (second & 31)); break;
+    default: break;
+    }
+    return exact != (int32_t)exact;
+}
+
 static tw_value *fold_same_integers(tw_cursor *cursor, tw_opcode opcode, tw_type type, tw_value *both) {
     switch (opcode) {
     case TW_OP_AND:
@@ -54,7 +70,8 @@ static tw_value *fold_integer_constant(tw_cursor *cursor, tw_opcode opcode, tw_t
     tw_value *constant = tw_uniform_constant(right);
     bool is_zero = constant->bits == 0, is_one = constant->bits == 1;
     bool associates = opcode == TW_OP_ADD || opcode == TW_OP_MUL || opcode == TW_OP_AND || opcode == TW_OP_XOR;
-    if (associates && tw_defined_by(left, opcode) && tw_uniform_constant(left->op->operands[1])) {
+    if (associates && tw_defined_by(left, opcode) && tw_uniform_constant(left->op->operands[1]) &&
+        !would_wrap(opcode, tw_uniform_constant(left->op->operands[1]), constant)) {
         tw_value *merged = tw_emit_binary(cursor, opcode, tw_uniform_constant(left->op->operands[1]), constant);
         return tw_emit_binary(cursor, opcode, left->op->operands[0], merged);
     }
@@ -120,6 +137,8 @@ static tw_value *fold_elementwise(tw_cursor *cursor, tw_opcode opcode, tw_type t
     bool all_constant = !attributes || attributes->rounding != TW_ROUND_TO_ZERO;
     for (int index = 0; index < count; index++)
         all_constant &= operands[index]->kind == TW_VALUE_CONSTANT;
+    if (all_constant && would_wrap(opcode, operands[0], operands[count - 1]))
+        return NULL;
     tw_value *simpler = all_constant ? tw_evaluate(cursor->function, opcode, type, operands) : NULL;
     if (!simpler)
         simpler = narrow(cursor, opcode, type, operands, count, attributes);

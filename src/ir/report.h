@@ -20,7 +20,6 @@ enum { TW_REPORT_WHEN, TW_REPORT_RECIPIENT, TW_REPORT_KIND, TW_REPORT_DETAILS };
 /* With the details of each. */
 typedef enum tw_report_kind {
     TW_FAULT_BOUNDS,    /* an address; the tw_origins of the pointer */
-    TW_FAULT_OVERFLOW,  /* the offset's true value; the tw_origins of the pointer */
     TW_FAULT_ASSERTION, /* none */
     TW_FAULT_HINT,      /* a tw_hint; its amount; the value that breaks it */
     TW_FAULT_NAN,       /* none */

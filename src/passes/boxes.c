@@ -1,7 +1,8 @@
 /* boxes.c: the interval on each axis in which a mask holds.
  *
  * `start + iota < n` is the interval up to n - start; `&` intersects. A comparison that varies along two axes, like a
- * causal mask, is no box and stays a tile.
+ * causal mask, is no box and stays a tile. So does one of i32 values that may wrap inside the tile, since it can hold
+ * on two intervals. An i64 tile is taken not to wrap.
  */
 #include <stdlib.h>
 
@@ -20,16 +21,39 @@ static bool constant_stride(const tw_value *stride, int64_t *number) {
     return !stride || (stride->kind == TW_VALUE_CONSTANT && *number >= -LARGEST_STEP && *number <= LARGEST_STEP);
 }
 
-static bool counts_up(const tw_forms *self, const tw_value *value) {
-    return self->facts[value->id].counts_up;
+/* The i32 that a scalar was widened from, or the same constant as an i32; else NULL. */
+static tw_value *as_i32(tw_cursor *cursor, tw_value *scalar) {
+    if (scalar->kind == TW_VALUE_CONSTANT && tw_constant_integer(scalar) == (int32_t)scalar->bits)
+        return tw_emit_convert(cursor, scalar, TW_I32);
+    scalar = tw_defined_by(scalar, TW_OP_CAST) ? scalar->op->operands[0] : scalar;
+    return tw_is_scalar(scalar->type, TW_I32) ? scalar : NULL;
 }
 
-/* How many c from 0 up to `extent` have step * c < distance + bias. */
-static tw_value *count_below(tw_cursor *cursor, tw_value *distance, int bias, int64_t step, int64_t extent) {
-    distance = tw_emit_with_integer(cursor, TW_OP_MAX, distance, -bias);
-    distance = tw_emit_convert(cursor, tw_emit_with_integer(cursor, TW_OP_MIN, distance, step * extent - bias), TW_I32);
-    return tw_emit_with_integer(cursor, TW_OP_DIV, tw_emit_with_integer(cursor, TW_OP_ADD, distance, bias + step - 1),
-                                step);
+/* high - low + bias, clamped to the range from 0 to `limit`, as an i32. The facts bound the two scalars. */
+static tw_value *clamped_distance(tw_cursor *cursor, tw_value *low, const tw_facts *below, tw_value *high,
+                                  const tw_facts *above, int bias, int64_t limit) {
+    if (as_i32(cursor, low) && as_i32(cursor, high)) {
+        low = as_i32(cursor, low);
+        high = as_i32(cursor, high);
+    }
+    int bits = tw_element_bits(low->type);
+    __int128 largest = bits == 32 ? INT32_MAX : INT64_MAX;
+    bool is_safe =
+        (__int128)above->highest - below->lowest <= largest && (__int128)above->lowest - below->highest >= -largest - 1;
+    tw_value *distance;
+    if (is_safe || tw_is_integer_constant(low, 0)) {
+        distance = tw_emit_with_integer(cursor, TW_OP_MAX, tw_emit_binary(cursor, TW_OP_SUB, high, low), -bias);
+        distance = tw_emit_convert(cursor, tw_emit_with_integer(cursor, TW_OP_MIN, distance, limit - bias), TW_I32);
+        return tw_emit_with_integer(cursor, TW_OP_ADD, distance, bias);
+    }
+    /* The difference of two ordered numbers always fits the unsigned type. */
+    distance = tw_emit_binary(cursor, TW_OP_SUB, tw_emit_binary(cursor, TW_OP_MAX, high, low), low);
+    distance = tw_emit_convert(cursor, distance, tw_integer_scalar(bits, false));
+    distance = tw_emit_convert(cursor, tw_emit_with_integer(cursor, TW_OP_MIN, distance, limit - bias), TW_I32);
+    if (!bias)
+        return distance;
+    return tw_emit_binary(cursor, TW_OP_ADD, distance,
+                          tw_emit_convert(cursor, tw_emit_binary(cursor, TW_OP_LE, low, high), TW_I32));
 }
 
 static bool compare(tw_forms *self, const tw_op *op, tw_box *box) {
@@ -52,16 +76,17 @@ static bool compare(tw_forms *self, const tw_op *op, tw_box *box) {
     }
     if (left.rest || right.rest || varying < 0)
         return false;
-    /* Taking a number that is not negative from one that is at least -1 cannot overflow. */
+    if (tw_is_scalar(type, TW_I32) &&
+        (!tw_stays_in_range(self, op->operands[0], left) || !tw_stays_in_range(self, op->operands[1], right)))
+        return false;
+    /* Count the c from 0 up to the extent that have |step| * c < high - low + bias. */
     int bias = (step > 0) == (op->opcode == TW_OP_LE);
-    bool is_safe = counts_up(self, op->operands[step < 0]);
-    tw_scalar wide = is_safe ? type.scalar : TW_I64;
-    tw_value *low = tw_emit_convert(cursor, step > 0 ? left.base : right.base, wide);
-    tw_value *high = tw_emit_convert(cursor, step > 0 ? right.base : left.base, wide);
-    if (is_safe && !counts_up(self, op->operands[step > 0]) && !tw_is_integer_constant(low, 0))
-        high = tw_emit_with_integer(cursor, TW_OP_MAX, high, -bias);
-    (step > 0 ? box->end : box->begin)[varying] =
-        count_below(cursor, tw_emit_binary(cursor, TW_OP_SUB, high, low), bias, llabs(step), type.shape[varying]);
+    tw_value *distance =
+        clamped_distance(cursor, step > 0 ? left.base : right.base, &self->facts[op->operands[step < 0]->id],
+                         step > 0 ? right.base : left.base, &self->facts[op->operands[step > 0]->id], bias,
+                         llabs(step) * type.shape[varying]);
+    (step > 0 ? box->end : box->begin)[varying] = tw_emit_with_integer(
+        cursor, TW_OP_DIV, tw_emit_with_integer(cursor, TW_OP_ADD, distance, llabs(step) - 1), llabs(step));
     return true;
 }
 

@@ -2,9 +2,6 @@
  *
  * The lowest and highest addresses of a strided view lie at its corners, so most tiles are checked in scalars. Only the
  * axes along which irregular offsets or a mask vary are checked lane by lane, and only if the corners leave a doubt.
- *
- * Overflow is the same question. A true offset becomes the address of a probe, a load that is never made, under the
- * access's own mask; and the probe must stay within the range of i32.
  */
 #include "analysis/effects.h"
 #include "ir/view.h"
@@ -112,18 +109,7 @@ static tw_value *find_culprit(tw_cursor *cursor, const tw_op *op, bounds allowed
 typedef struct access {
     tw_op *op;
     tw_origins origins;
-    int probe_count;
-    tw_op *probes[TW_MOST_OFFSETS];
 } access;
-
-static tw_op *emit_probe(tw_cursor *cursor, tw_value *offset, tw_value *mask) {
-    tw_value *origin = tw_constant(cursor->function, tw_pointer_type(TW_I8), 0);
-    tw_value *operands[] = {tw_emit_binary(cursor, TW_OP_OFFSET, origin, offset), mask,
-                            tw_emit_zeros(cursor, tw_with_scalar(offset->type, TW_I8))};
-    tw_op *probe = tw_emit_op(cursor, TW_OP_LOAD, operands, TW_COUNT(operands), NULL);
-    tw_add_result(cursor->function, probe, operands[2]->type);
-    return probe;
-}
 
 /* Nothing, if the pointer may have come from elsewhere than an argument. */
 static bounds storage_of(const tw_checker *self, tw_origins origins) {
@@ -139,16 +125,15 @@ static bounds storage_of(const tw_checker *self, tw_origins origins) {
     return storage;
 }
 
-static void guard(const tw_checker *self, const access *checked, const tw_op *judged, bounds allowed) {
+static void guard(const tw_checker *self, const access *checked, bounds allowed) {
     tw_op *op = checked->op;
     tw_cursor cursor = tw_cursor_before(self->function, op);
-    tw_value *details[] = {find_culprit(&cursor, judged, allowed),
-                           tw_wide_constant(&cursor, (int64_t)checked->origins)};
+    tw_value *details[] = {find_culprit(&cursor, op, allowed), tw_wide_constant(&cursor, (int64_t)checked->origins)};
     tw_value *fails = is_culprit(&cursor, details[0]);
     const char *verb = op->opcode == TW_OP_VIEW_LOAD    ? "loads"
                        : op->opcode == TW_OP_VIEW_STORE ? "stores to"
                                                         : "updates";
-    tw_emit_report(self, &cursor, fails, judged == op ? TW_FAULT_BOUNDS : TW_FAULT_OVERFLOW, verb, details, 2);
+    tw_emit_report(self, &cursor, fails, TW_FAULT_BOUNDS, verb, details, 2);
     if (self->options.is_observed)
         return;
     /* The program goes on, so the access must touch nothing. */
@@ -159,30 +144,18 @@ static void guard(const tw_checker *self, const access *checked, const tw_op *ju
 void tw_check_accesses(const tw_checker *self) {
     tw_function *function = self->function;
     const tw_origins *origins = tw_analyse_origins(function);
-    const tw_true_offsets *offsets = tw_widen_offsets(function);
     TW_LIST(access) accesses = {0};
     TW_WALK (op, function->body) {
         if (op->opcode != TW_OP_LOAD && op->opcode != TW_OP_STORE && op->opcode != TW_OP_ATOMIC && !tw_is_view_op(op))
             continue;
-        int pointer = op->operands[0]->id;
-        access found = {op, origins[pointer], tw_is_view_op(op) ? 0 : offsets[pointer].count, {0}};
-        tw_cursor cursor = tw_cursor_before(function, op);
-        for (int index = 0; index < found.probe_count; index++)
-            found.probes[index] = emit_probe(&cursor, offsets[pointer].values[index], op->operands[1]);
+        access found = {op, origins[op->operands[0]->id]};
         TW_PUSH(function->arena, accesses, found);
     }
     tw_recover_views(function);
-
-    tw_value *lowest = tw_integer_constant(function, TW_I64, INT32_MIN);
-    tw_value *beyond = tw_integer_constant(function, TW_I64, (int64_t)INT32_MAX + 1);
     for (int position = 0; position < accesses.count; position++) {
         const access *each = &accesses.items[position];
-        for (int index = 0; index < each->probe_count; index++) {
-            guard(self, each, each->probes[index], (bounds){1, &lowest, &beyond});
-            tw_remove(each->probes[index]);
-        }
         bounds storage = storage_of(self, each->origins);
         if (storage.count)
-            guard(self, each, each->op, storage);
+            guard(self, each, storage);
     }
 }

@@ -34,20 +34,6 @@ tw_value *tw_emit_largest(tw_cursor *cursor, tw_value *tile);
 void tw_check_promises(const tw_checker *self);
 void tw_check_for_nan(const tw_checker *self);
 
-/* ---- check_overflow.c ---- */
-
-enum { TW_MOST_OFFSETS = 8 };
-
-/* The i32 offsets that went into a pointer and may have overflowed, as i64 values of the pointer's shape that cannot.
- */
-typedef struct tw_true_offsets {
-    int count;
-    tw_value *values[TW_MOST_OFFSETS];
-} tw_true_offsets;
-
-/* By the id of each value that exists now. */
-tw_true_offsets *tw_widen_offsets(tw_function *function);
-
 /* ---- check_bounds.c ---- */
 
 /* Also recovers the views. */

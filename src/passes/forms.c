@@ -1,10 +1,15 @@
 /* forms.c: the affine form of each tile of indices or pointers.
  *
- * Forms pass only through i32 and 64-bit arithmetic, and take it that an i32 index does not overflow between one
- * element of a tile and the next. Operations that are affine only sometimes, such as `%` in a tile that does not wrap,
- * get a form with a run-time test, and the exact difference as its rest.
+ * Forms pass only through i32 and 64-bit arithmetic. They hold modulo the size of the type, so an i32 form is no longer
+ * affine once it is widened, unless the tile is known not to wrap. Operations that are affine only sometimes, such as
+ * that widening, or `%` in a tile that does not reach the divisor, get a form with a run-time test, and the exact
+ * difference as its rest.
  */
 #include "passes/forms.h"
+
+#include <stdlib.h>
+
+enum { DIVISOR_DEPTH = 6 }; /* how far divisor_of_part looks */
 
 static tw_value *truth(tw_forms *self, bool value) {
     return tw_integer_constant(self->cursor.function, TW_BOOL, value);
@@ -76,17 +81,8 @@ static tw_form negated(tw_cursor *cursor, tw_form form) {
 }
 
 static tw_form sum(tw_cursor *cursor, tw_form left, tw_form right) {
-    if (tw_is_pointer(left.base->type)) {
-        tw_value *narrow_rest = right.rest;
-        left.base = tw_emit_binary(cursor, TW_OP_OFFSET, left.base, right.base);
-        right = map_steps(cursor, right, TW_OP_CAST, NULL, TW_I64);
-        if (!left.rest)
-            right.rest = narrow_rest;
-        else if (right.rest)
-            left.rest = tw_emit_convert(cursor, left.rest, TW_I64);
-    } else {
-        left.base = tw_emit_binary(cursor, TW_OP_ADD, left.base, right.base);
-    }
+    left.base =
+        tw_emit_binary(cursor, tw_is_pointer(left.base->type) ? TW_OP_OFFSET : TW_OP_ADD, left.base, right.base);
     for (int axis = 0; axis < TW_MAX_RANK; axis++)
         left.stride[axis] = tw_join_parts(cursor, TW_OP_ADD, left.stride[axis], right.stride[axis]);
     left.rest = tw_join_parts(cursor, TW_OP_ADD, left.rest, right.rest);
@@ -125,6 +121,42 @@ static int64_t span_of(tw_form form, tw_type type) {
     return span <= INT32_MAX ? span : -1;
 }
 
+/* A power of two that divides a scalar of a form. Those that were emitted for the form have no facts yet. */
+static int64_t divisor_of_part(const tw_forms *self, const tw_value *part, int depth) {
+    if (part->kind == TW_VALUE_CONSTANT)
+        return (int64_t)1 << __builtin_ctzll(part->bits | TW_DIVISOR_LIMIT);
+    if (part->id < self->known_count)
+        return self->facts[part->id].divisor;
+    const tw_op *op = part->op;
+    bool is_sum = op->opcode == TW_OP_ADD, is_product = op->opcode == TW_OP_MUL;
+    if (!depth || (!is_sum && !is_product && op->opcode != TW_OP_CAST && op->opcode != TW_OP_HINT))
+        return 1;
+    int64_t first = divisor_of_part(self, op->operands[0], depth - 1);
+    int64_t second = is_sum || is_product ? divisor_of_part(self, op->operands[1], depth - 1) : first;
+    return is_product ? tw_min(first * second, TW_DIVISOR_LIMIT) : tw_min(first, second);
+}
+
+/* A tile that wraps has an element within one stride of each end of the type's range. One that starts at a multiple of
+ * a power of two, and spans less than that, ends before the next multiple. */
+bool tw_stays_in_range(const tw_forms *self, const tw_value *value, tw_form form) {
+    int64_t longest = 0, span = span_of(form, value->type);
+    if (span >= 0 && span < divisor_of_part(self, form.base, DIVISOR_DEPTH))
+        return true;
+    for (int axis = 0; axis < value->type.rank; axis++) {
+        if (form.stride[axis] && form.stride[axis]->kind != TW_VALUE_CONSTANT)
+            return false;
+        longest = tw_max(longest, form.stride[axis] ? llabs(tw_constant_integer(form.stride[axis])) : 0);
+    }
+    const tw_facts *facts = &self->facts[value->id];
+    return facts->lowest - longest >= INT32_MIN || facts->highest + longest <= INT32_MAX;
+}
+
+/* Whether start + span is still in the range of its type. */
+static tw_value *has_room(tw_cursor *cursor, tw_value *start, int64_t span) {
+    return tw_emit_with_integer(cursor, TW_OP_LE, start,
+                                (tw_is_scalar(start->type, TW_I32) ? INT32_MAX : INT64_MAX) - span);
+}
+
 /* Whether first, ..., first + span all lie from 0 up to `limit`. The last term cannot overflow if the others hold. */
 static tw_value *fits_below(tw_cursor *cursor, tw_value *start, tw_value *first, int64_t span, tw_value *limit) {
     tw_value *zero = tw_constant(cursor->function, first->type, 0);
@@ -149,6 +181,8 @@ static tw_form wrapped(tw_forms *self, const tw_op *op, int side) {
     if (op->opcode != TW_OP_MIN)
         form.base = tw_emit_binary(cursor, TW_OP_REM, start, limit);
     tw_value *test = fits_below(cursor, start, form.base, span, limit);
+    if (op->opcode != TW_OP_MIN && span >= divisor_of_part(self, start, DIVISOR_DEPTH))
+        test = tw_emit_binary(cursor, TW_OP_AND, test, has_room(cursor, start, span));
     if (op->opcode == TW_OP_DIV)
         form = (tw_form){.base = tw_emit_binary(cursor, TW_OP_DIV, start, limit), .regular = form.regular};
     return guarded(self, form, test, result);
@@ -217,8 +251,7 @@ static tw_form reinterpreted(tw_cursor *cursor, tw_form form, tw_type from, tw_t
     form.base = tw_emit_bitcast(cursor, form.base, to);
     if (old_size == new_size)
         return form;
-    return map_steps(cursor, map_steps(cursor, form, TW_OP_CAST, NULL, TW_I64), TW_OP_MUL,
-                     tw_integer_constant(cursor->function, TW_I64, old_size / new_size), 0);
+    return map_steps(cursor, form, TW_OP_MUL, tw_integer_constant(cursor->function, TW_I64, old_size / new_size), 0);
 }
 
 /* A reshape that only splits axes. */
@@ -254,11 +287,27 @@ static bool is_index(tw_type type) {
     return tw_is_pointer(type) || type.scalar == TW_I32 || type.scalar == TW_I64 || type.scalar == TW_U64;
 }
 
-static tw_form converted(tw_cursor *cursor, tw_form form, tw_type from, tw_type to) {
-    if (!is_index(from) || (to.scalar == TW_U64 && from.scalar == TW_I32))
+/* The form of `result`, which is `value` in another type. */
+static tw_form converted(tw_forms *self, tw_value *value, tw_value *result) {
+    tw_cursor *cursor = &self->cursor;
+    tw_form form = tw_form_of(self, value), narrow = form;
+    if (!is_index(value->type))
         return (tw_form){0};
-    form.base = tw_emit_convert(cursor, form.base, to.scalar);
-    return map_steps(cursor, form, TW_OP_CAST, NULL, to.scalar);
+    form.base = tw_emit_convert(cursor, form.base, result->type.scalar);
+    form = map_steps(cursor, form, TW_OP_CAST, NULL, result->type.scalar);
+    if (!tw_is_scalar(value->type, TW_I32))
+        return form;
+    if (tw_stays_in_range(self, value, narrow))
+        return form.rest ? guarded(self, form, NULL, result) : form;
+    int64_t span = span_of(narrow, value->type);
+    return span < 0 ? (tw_form){0} : guarded(self, form, has_room(cursor, narrow.base, span), result);
+}
+
+/* The form, in i64, of what is added to a pointer. */
+static tw_form distance_form(tw_forms *self, tw_value *distance) {
+    tw_value *wide = tw_emit_convert(&self->cursor, distance, TW_I64);
+    tw_form form = wide == distance ? (tw_form){0} : converted(self, distance, wide);
+    return form.base ? form : tw_form_of(self, wide);
 }
 
 /* A form with no base says nothing. */
@@ -274,8 +323,8 @@ static tw_form form_of_op(tw_forms *self, const tw_op *op) {
     case TW_OP_BROADCAST:
     case TW_OP_TRANSPOSE:
     case TW_OP_RESHAPE: return reshaped(cursor, first, op);
-    case TW_OP_OFFSET:
-    case TW_OP_ADD: return first.base ? sum(cursor, first, tw_form_of(self, right)) : first;
+    case TW_OP_OFFSET: return first.base ? sum(cursor, first, distance_form(self, right)) : first;
+    case TW_OP_ADD: return sum(cursor, first, tw_form_of(self, right));
     case TW_OP_SUB: return sum(cursor, first, negated(cursor, tw_form_of(self, right)));
     case TW_OP_NEG: return negated(cursor, first);
     case TW_OP_MUL:
@@ -291,7 +340,7 @@ static tw_form form_of_op(tw_forms *self, const tw_op *op) {
     case TW_OP_MIN: return wrapped(self, op, !scalar);
     case TW_OP_SELECT: return selected(self, op);
     case TW_OP_HINT: return hinted(self, op);
-    case TW_OP_CAST: return converted(cursor, first, left->type, type);
+    case TW_OP_CAST: return converted(self, left, op->results[0]);
     case TW_OP_BITCAST:
         return tw_is_pointer(type) && tw_is_pointer(left->type) ? reinterpreted(cursor, first, left->type, type)
                                                                 : (tw_form){0};

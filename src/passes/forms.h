@@ -8,8 +8,8 @@
 #include "analysis/facts.h"
 #include "ir/emit.h"
 
-/* Element c is base + sum(stride[axis] * c[axis]) + rest[c]. The parts of an integer have its type. A pointer's base
- * is a pointer, or NULL when nothing is known of it, and its other parts count elements. */
+/* Element c is base + sum(stride[axis] * c[axis]) + rest[c]. The parts of an integer have its type, and wrap in it. A
+ * pointer's base is a pointer, or NULL when nothing is known of it, and its other parts count elements. */
 typedef struct tw_form {
     tw_value *base;
     tw_value *stride[TW_MAX_RANK]; /* NULL for none, as on every axis of extent 1 */
@@ -37,6 +37,10 @@ void tw_describe_box(tw_forms *self, const tw_op *op);
 /* What was found for `value`; failing that, the form or box that says nothing. */
 tw_form tw_form_of(tw_forms *self, tw_value *value);
 tw_box tw_box_of(tw_forms *self, tw_value *value);
+
+/* Whether the affine part of `form`, which describes the i32 tile `value`, is known not to wrap between one element and
+ * another. */
+bool tw_stays_in_range(const tw_forms *self, const tw_value *value, tw_form form);
 
 /* For a broadcast, a transpose, or a reshape that only adds or drops extents of 1: the operand's axis behind each
  * axis of the result, or -1. False for any other op. */

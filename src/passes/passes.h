@@ -30,6 +30,7 @@ typedef struct tw_check_options {
  * (see ir/report.h), and then for each pointer the addresses at which its storage begins and ends. */
 void tw_optimise_with_checks(tw_function *function, tw_check_options options);
 
+void tw_widen_addresses(tw_function *function);
 void tw_specialise(tw_function *function);
 void tw_simplify(tw_function *function);
 void tw_remove_dead_code(tw_function *function);
@@ -39,6 +40,11 @@ void tw_flatten_branches(tw_function *function);
 void tw_fold_ranges(tw_function *function);
 void tw_fuse_accumulation(tw_function *function);
 void tw_recover_views(tw_function *function);
+void tw_narrow_offsets(tw_function *function);
+
+/* Not in the pipeline: the caller must launch no more programs on an axis than tw_find_grid_limits allows. */
+void tw_limit_grid(tw_function *function);
+void tw_find_grid_limits(const tw_function *function, int32_t limits[3]);
 
 /* Not in the pipeline: a back end calls these for what its target lacks, and then tw_simplify and
  * tw_remove_dead_code. */

@@ -4,6 +4,8 @@
 #include "passes/passes.h"
 
 /* clang-format off */
+#define LIMIT_GRID        {"limit_grid", tw_limit_grid}
+#define WIDEN_ADDRESSES   {"widen_addresses", tw_widen_addresses}
 #define SPECIALISE        {"specialise", tw_specialise}
 #define SIMPLIFY          {"simplify", tw_simplify}
 #define REMOVE_DEAD_CODE  {"remove_dead_code", tw_remove_dead_code}
@@ -13,19 +15,21 @@
 #define FOLD_RANGES       {"fold_ranges", tw_fold_ranges}
 #define FUSE_ACCUMULATION {"fuse_accumulation", tw_fuse_accumulation}
 #define RECOVER_VIEWS     {"recover_views", tw_recover_views}
+#define NARROW_OFFSETS    {"narrow_offsets", tw_narrow_offsets}
 
 const tw_pass tw_passes[] = {
-    SPECIALISE, SIMPLIFY, REMOVE_DEAD_CODE, HOIST_INVARIANTS, CLOSE_INDUCTIONS, FLATTEN_BRANCHES, FOLD_RANGES,
-    FUSE_ACCUMULATION, RECOVER_VIEWS, {"contract_halves", tw_contract_halves}, {0}
+    LIMIT_GRID, WIDEN_ADDRESSES, SPECIALISE, SIMPLIFY, REMOVE_DEAD_CODE, HOIST_INVARIANTS, CLOSE_INDUCTIONS,
+    FLATTEN_BRANCHES, FOLD_RANGES, FUSE_ACCUMULATION, RECOVER_VIEWS, NARROW_OFFSETS,
+    {"contract_halves", tw_contract_halves}, {0}
 };
 
 const tw_pass tw_pipeline[] = {
-    SPECIALISE, SIMPLIFY, REMOVE_DEAD_CODE,
+    WIDEN_ADDRESSES, SPECIALISE, SIMPLIFY, REMOVE_DEAD_CODE,
     /* Turn addresses into plain functions of the trip numbers. */
     FLATTEN_BRANCHES, HOIST_INVARIANTS, CLOSE_INDUCTIONS, SIMPLIFY, FOLD_RANGES, SIMPLIFY, REMOVE_DEAD_CODE,
     FUSE_ACCUMULATION,
     /* Tiles of pointers give way to views, and the scalars that describe them are tidied. */
-    RECOVER_VIEWS, REMOVE_DEAD_CODE, SIMPLIFY, FOLD_RANGES, HOIST_INVARIANTS, SIMPLIFY, REMOVE_DEAD_CODE, {0}
+    RECOVER_VIEWS, REMOVE_DEAD_CODE, SIMPLIFY, FOLD_RANGES, NARROW_OFFSETS, HOIST_INVARIANTS, SIMPLIFY, REMOVE_DEAD_CODE, {0}
 };
 /* clang-format on */
 
@@ -42,6 +46,7 @@ void tw_optimise(tw_function *function) {
 }
 
 void tw_prepare_unoptimised(tw_function *function) {
+    tw_widen_addresses(function);
     tw_recover_views(function);
     tw_remove_dead_code(function);
 }

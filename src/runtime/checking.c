@@ -86,17 +86,6 @@ static void explain_bounds(const finding *self, tw_error *error) {
                  self->program, self->fault->text, culprit.name, index, culprit.name, extent);
 }
 
-static void explain_overflow(const finding *self, tw_error *error) {
-    const int64_t *details = self->fault->details;
-    array culprit = nearest_array(self->function, self->arguments, self->launch, (tw_origins)details[1], 0);
-    const char *quote = culprit.name ? "'" : "";
-    tw_set_error(error, TW_ERROR_EXECUTION,
-                 "int32 overflow: %s %s %s%s%s through an offset of %" PRId64 ", which wrapped to %" PRId32
-                 "; compute it in int64",
-                 self->program, self->fault->text, quote, culprit.name ? culprit.name : "memory", quote, details[0],
-                 (int32_t)details[0]);
-}
-
 static void explain_hint(const finding *self, tw_error *error) {
     static const char *const names[] = {"multiple_of", "max_contiguous", "max_constancy"};
     static const char *const complaints[] = {"is no multiple", "does not follow the element before it",
@@ -133,7 +122,6 @@ static void explain(finding *self, tw_error *error) {
              fault->program[2], self->function->name);
     switch (fault->kind) {
     case TW_FAULT_BOUNDS: explain_bounds(self, error); break;
-    case TW_FAULT_OVERFLOW: explain_overflow(self, error); break;
     case TW_FAULT_HINT: explain_hint(self, error); break;
     case TW_FAULT_RACE: explain_race(self, error); break;
     case TW_FAULT_NAN:

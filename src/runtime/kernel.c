@@ -11,6 +11,7 @@
 #include <string.h>
 
 #include "analysis/ranks.h"
+#include "passes/passes.h"
 #include "runtime/checking.h"
 
 #include "runtime/cuda/driver.h"
@@ -92,6 +93,7 @@ tw_kernel *tw_kernel_create(tw_context *context, const tw_function *function, co
     kernel->parameter_count = count;
     kernel->word_count = words;
     kernel->rank_needs = tw_rank_needs(function);
+    tw_find_grid_limits(function, kernel->grid_limits);
     for (int i = 0; i < count; i++)
         kernel->probes[i] = make_probe(tw_function_parameter_type(function, i), options.backend,
                                        options.ignored ? options.ignored[i] : 0);
@@ -127,14 +129,15 @@ const tw_function *tw_kernel_function(const tw_kernel *kernel) {
     return kernel->function;
 }
 
-static tw_variant *find_variant(tw_kernel *kernel, const uint8_t *facts) {
+static tw_variant *find_variant(tw_kernel *kernel, const uint8_t *facts, bool takes_any_grid) {
     tw_variant *variant = kernel->variants;
-    while (variant && memcmp(variant->facts, facts, (size_t)kernel->parameter_count) != 0)
+    while (variant && (variant->takes_any_grid != takes_any_grid ||
+                       memcmp(variant->facts, facts, (size_t)kernel->parameter_count) != 0))
         variant = variant->next;
     return variant;
 }
 
-static tw_variant *add_variant(tw_kernel *kernel, const uint8_t *facts, tw_error *error) {
+static tw_variant *add_variant(tw_kernel *kernel, const uint8_t *facts, bool takes_any_grid, tw_error *error) {
     size_t size = kernel->target->variant_size;
     tw_variant *variant = calloc(1, size + (size_t)kernel->parameter_count), *newest = kernel->variants;
     if (!variant) {
@@ -143,6 +146,7 @@ static tw_variant *add_variant(tw_kernel *kernel, const uint8_t *facts, tw_error
     }
     variant->kernel = kernel;
     variant->next = newest;
+    variant->takes_any_grid = takes_any_grid;
     variant->number = newest ? newest->number + 1 : 0;
     variant->facts = memcpy((char *)variant + size, facts, (size_t)kernel->parameter_count);
     pthread_mutex_init(&variant->lock, NULL);
@@ -150,15 +154,19 @@ static tw_variant *add_variant(tw_kernel *kernel, const uint8_t *facts, tw_error
     return variant;
 }
 
-tw_variant *tw_variant_with_facts(tw_kernel *kernel, const uint8_t *facts, tw_error *error) {
-    tw_variant *variant = find_variant(kernel, facts);
+static tw_variant *find_or_add_variant(tw_kernel *kernel, const uint8_t *facts, bool takes_any_grid, tw_error *error) {
+    tw_variant *variant = find_variant(kernel, facts, takes_any_grid);
     if (!variant) {
         pthread_mutex_lock(&kernel->lock);
-        variant = find_variant(kernel, facts);
-        variant = variant ? variant : add_variant(kernel, facts, error);
+        variant = find_variant(kernel, facts, takes_any_grid);
+        variant = variant ? variant : add_variant(kernel, facts, takes_any_grid, error);
         pthread_mutex_unlock(&kernel->lock);
     }
     return variant;
+}
+
+tw_variant *tw_variant_with_facts(tw_kernel *kernel, const uint8_t *facts, tw_error *error) {
+    return find_or_add_variant(kernel, facts, false, error);
 }
 
 static inline uint8_t facts_of(const tw_kernel *kernel, const tw_argument *arguments, int index) {
@@ -193,8 +201,11 @@ bool tw_variant_launch(tw_variant *variant, const tw_argument *arguments, const 
                                 variant->kernel->function->name, grid[axis]);
     if (grid[0] == 0 || grid[1] == 0 || grid[2] == 0)
         return true;
-    const tw_kernel *kernel = variant->kernel;
-    return (kernel->options.checking ? tw_launch_checked : kernel->target->launch)(variant, arguments, launch, error);
+    tw_kernel *kernel = variant->kernel;
+    if (grid[0] > kernel->grid_limits[0] || grid[1] > kernel->grid_limits[1] || grid[2] > kernel->grid_limits[2])
+        variant = find_or_add_variant(kernel, variant->facts, true, error);
+    return variant &&
+           (kernel->options.checking ? tw_launch_checked : kernel->target->launch)(variant, arguments, launch, error);
 }
 
 bool tw_kernel_launch(tw_kernel *kernel, const tw_argument *arguments, const tw_launch *launch, tw_error *error) {

@@ -55,6 +55,7 @@ struct tw_kernel {
     int shared_limit;
     unsigned rank_needs; /* see analysis/ranks.h */
     bool with_lines, is_unoptimised;
+    int32_t grid_limits[3];       /* see passes/limit_grid.c */
     pthread_mutex_t lock;         /* held while a variant is added */
     tw_variant *_Atomic variants; /* only grows, at its head, so launches read it without the lock */
     int parameter_count;
@@ -65,8 +66,9 @@ struct tw_kernel {
 struct tw_variant {
     tw_kernel *kernel;
     tw_variant *next;
-    int number;     /* counts from 0 within the kernel */
-    uint8_t *facts; /* one for each parameter */
+    int number;          /* counts from 0 within the kernel */
+    uint8_t *facts;      /* one for each parameter */
+    bool takes_any_grid; /* else it relies on the kernel's `grid_limits` */
     pthread_mutex_t lock;
     tw_bytes stages[TW_STAGE_COUNT];
     tw_bytes notes; /* what the target must know of the binary to launch it; cached with it */

@@ -37,6 +37,8 @@ static void optimise(const tw_kernel *kernel, tw_function *function) {
 
 static void lower_function(void *data) {
     lowering *job = data;
+    if (job->stage >= TW_STAGE_OPTIMISED_IR && !job->variant->takes_any_grid)
+        tw_limit_grid(job->function);
     if (job->stage >= TW_STAGE_OPTIMISED_IR)
         optimise(job->variant->kernel, job->function);
     if (job->stage >= TW_STAGE_SOURCE)
@@ -76,6 +78,7 @@ static bool make_key(tw_variant *variant, tw_error *error) {
                       options->stages,    options->register_limit,        kernel->isa,           kernel->shared_limit,
                       kernel->with_lines, kernel->is_unoptimised,         options->checking};
     tw_hash_bytes(&hasher, settings, sizeof settings);
+    tw_hash_bytes(&hasher, &variant->takes_any_grid, sizeof variant->takes_any_grid);
     tw_hash_string(&hasher, variant->stages[TW_STAGE_IR].data);
     tw_hash_bytes(&hasher, variant->facts, (size_t)kernel->parameter_count);
     variant->key = tw_hasher_finish(&hasher);

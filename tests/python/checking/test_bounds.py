@@ -1,4 +1,4 @@
-"""Accesses out of bounds and offsets that overflow, each beside the nearest program that is right."""
+"""Accesses out of bounds, each beside the nearest program that is right."""
 
 import numpy as np
 import pytest
@@ -216,18 +216,10 @@ def test_a_wait_for_a_signal_that_went_astray_stops(exact, fault):
     )
 
 
-# ---- Overflow ----
+# ---- Offsets past int32 ----
 
 
-def overflowed(program, kernel, access, offset):
-    wrapped = (offset + 2**31) % 2**32 - 2**31
-    return (
-        f"int32 overflow: program {program} of '{kernel}' {access} through an offset of {offset}, "
-        f"which wrapped to {wrapped}; compute it in int64"
-    )
-
-
-def test_an_offset_that_wraps_back_into_bounds(exact, fault):
+def test_an_offset_does_not_wrap_back_into_bounds(exact, fault):
     @tw.jit
     def row(x, out, index, stride):
         i = tl.arange(0, 8)
@@ -235,22 +227,22 @@ def test_an_offset_that_wraps_back_into_bounds(exact, fault):
 
     x, out = exact(np.ones(8)), exact(np.zeros(8))
     row[(1,)](x, out, 0, 65536, check=True)
-    assert fault(row, (1,), x, out, 65536, 65536)[0] == overflowed((0, 0, 0), "row", "loads 'x'", 2**32)
+    assert fault(row, (1,), x, out, 65536, 65536)[0] == outside((0, 0, 0), "row", f"loads x[{2**32 + 7}]", "x", 0, 8)
 
 
 @pytest.mark.parametrize("widened_late", [False, True])
-def test_an_overflow_inside_a_tile_counts_only_in_live_lanes(target, exact, fault, widened_late):
+def test_a_large_offset_inside_a_tile_counts_only_in_live_lanes(target, exact, fault, widened_late):
     @tw.jit
     def column(out, stride, live, LATE: tl.constexpr):
         i = tl.arange(0, 4)
         offsets = i * stride
         tl.store(out + (offsets.to(tl.int64) if LATE else offsets), 1, mask=i <= live)
 
-    out = exact([0])
+    out = exact([0, 0])
     column[(1,)](out, 2**30, 0, widened_late, check=True)
     assert target.numpy(out)[0] == 1
     message, _ = fault(column, (1,), out, 2**30, 2, widened_late)
-    assert message == overflowed((0, 0, 0), "column", "stores to 'out'", 2**31)
+    assert message == outside((0, 0, 0), "column", f"stores to out[{2**31}]", "out", 0, 2)
 
 
 def test_wrapping_on_purpose_raises_no_alarm(target, exact):
