@@ -1,7 +1,7 @@
 /* generate.c: the back end's stages in order, and the frame of the C file that they fill. */
 #include <string.h>
 
-#include "cpu/writer.h"
+#include "cpu/emit/writer.h"
 #include "passes/passes.h"
 
 static const char prelude[] =

@@ -4,7 +4,7 @@
  * something to combine, and every library call has a function in the device's table.
  */
 #include "cpu/library.h"
-#include "cpu/plan.h"
+#include "cpu/plan/plan.h"
 #include "ir/emit.h"
 #include "passes/passes.h"
 

@@ -4,6 +4,8 @@
 
 #include "cpu/cpu.h"
 
+enum { TW_CPU_CACHE_LINE = 64 };
+
 static inline int tw_vector_bytes(tw_isa isa) {
     return isa >= TW_ISA_AVX512 ? 64 : isa == TW_ISA_AVX2 ? 32 : 16;
 }
@@ -23,6 +25,11 @@ static inline int tw_scalar_bytes(tw_scalar scalar) {
 
 static inline int tw_carrier_bytes(tw_type type) {
     return tw_scalar_bytes(tw_carrier(type));
+}
+
+/* In the user's memory, where elements have their own size and not their carrier's. */
+static inline int64_t tw_bytes_in_memory(tw_type type) {
+    return tw_element_count(type) * tw_element_bytes(type);
 }
 
 /* The last axis whose extent is not 1, along which vectors lie; -1 if there is none. */

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "cpu/writer.h"
+#include "cpu/emit/writer.h"
 
 void tw_line(tw_writer *writer, const char *format, ...) {
     va_list arguments;
@@ -108,8 +108,8 @@ static const char *template_of(tw_isa isa, const char *wanted, tw_scalar carrier
 #define HELPER(name, condition, ...)           \
     if (!strcmp(wanted, #name) && (condition)) \
         return #__VA_ARGS__;
-#include "cpu/helpers.def"
-#include "cpu/mathematics.def"
+#include "cpu/emit/helpers.def"
+#include "cpu/emit/mathematics.def"
 #undef HELPER
     return NULL;
 }

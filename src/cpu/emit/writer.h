@@ -2,7 +2,7 @@
 #ifndef TW_CPU_WRITER_H
 #define TW_CPU_WRITER_H
 
-#include "cpu/plan.h"
+#include "cpu/plan/plan.h"
 #include "support/text.h"
 
 typedef struct tw_writer {
@@ -46,7 +46,7 @@ const char *tw_expression(tw_writer *writer, const tw_op *op, const char *const 
 const char *tw_select(tw_writer *writer, tw_scalar carrier, int lanes, const char *mask, const char *taken,
                       const char *otherwise);
 
-/* ---- windows.c ---- */
+/* ---- places.c ---- */
 
 /* Where a tile's elements lie. A NULL `begin` is 0, and a NULL `end` is the extent. */
 typedef struct tw_place {

@@ -3,7 +3,7 @@
  * Every tile that a loop or a branch hands on, and every half of a concatenation, becomes a fresh tile with no other
  * such duty. It can then be computed straight into its destination, and no two destinations can conflict.
  */
-#include "cpu/plan.h"
+#include "cpu/plan/plan.h"
 #include "ir/emit.h"
 
 enum {

@@ -1,4 +1,4 @@
-/* cpu_target.c: a variant on the CPU is C source, built by the system's compiler and opened as a shared object. */
+/* target.c: a variant on the CPU is C source, built by the system's compiler and opened as a shared object. */
 #include "runtime/kernel.h"
 
 #include <dlfcn.h>

@@ -5,7 +5,7 @@
  */
 #include <string.h>
 
-#include "cpu/nest.h"
+#include "cpu/emit/nest.h"
 
 typedef struct access {
     tw_scalar carrier;

@@ -1,5 +1,5 @@
 /* statements.c: the steps that are not nests: scalars, control flow, printing and assertions. */
-#include "cpu/writer.h"
+#include "cpu/emit/writer.h"
 #include "ir/report.h"
 
 static const char *type_of(const tw_value *scalar) {

@@ -1,11 +1,11 @@
-/* windows.c: where tiles lie, and the few moments at which a window on memory must become a copy.
+/* places.c: where tiles lie, and the few moments at which a window on memory must become a copy.
  *
  * A window is an address and strides in C variables. Moving it to scratch changes those variables and nothing else,
  * so the loops that read it are the same on the fast path and the general one.
  */
 #include <string.h>
 
-#include "cpu/writer.h"
+#include "cpu/emit/writer.h"
 
 const char *tw_begin_text(const tw_place *place, int axis) {
     return place->begin[axis] ? place->begin[axis] : "0";

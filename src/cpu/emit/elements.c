@@ -1,7 +1,7 @@
 /* elements.c: the elements of a tile at an index, as C. A formula's operands are evaluated at the indices it needs. */
 #include <string.h>
 
-#include "cpu/nest.h"
+#include "cpu/emit/nest.h"
 
 static const tw_coordinate origin = {"0", 0};
 

@@ -13,7 +13,7 @@
  * Past the end of every mask, each vector would compute the same values. So the edge computes them once and repeats
  * only what it does with them: a block padded to a power of two costs a sum one addition for each vector of padding.
  */
-#include "cpu/nest.h"
+#include "cpu/emit/nest.h"
 
 typedef struct body {
     tw_block block;

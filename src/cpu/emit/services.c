@@ -1,6 +1,6 @@
 /* services.c: the statements that leave generated code: the services of the ranks, and calls into users' libraries. */
 #include "analysis/ranks.h"
-#include "cpu/writer.h"
+#include "cpu/emit/writer.h"
 
 static const char *type_of(const tw_value *scalar) {
     return tw_scalar_name(tw_carrier(scalar->type));

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cpu/writer.h"
+#include "cpu/emit/writer.h"
 
 typedef struct word {
     const char *text;

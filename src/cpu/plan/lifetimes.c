@@ -6,7 +6,7 @@
  */
 #include "analysis/effects.h"
 #include "cpu/abi.h"
-#include "cpu/plan.h"
+#include "cpu/plan/plan.h"
 
 enum { MOST_GUARDS = 3 }; /* a window that more stores endanger is copied, which takes less code */
 

@@ -107,7 +107,10 @@ void tw_plan_streams(tw_plan *plan, tw_isa isa);
 /* Whether a scalar has been computed when `step` begins, given that some later step may use it. */
 bool tw_is_ready_before(const tw_plan *plan, const tw_value *scalar, const tw_step *step);
 
-/* Of a formula whose operands have been placed; see runs.c. */
+enum { TW_SHORTEST_SEGMENT = 24 };
+
+tw_trend tw_trend_of(const tw_plan *plan, const tw_value *value);
+/* Of a formula whose operands have been placed; see split_loops.c. */
 tw_trend tw_find_trend(const tw_plan *plan, const tw_op *op);
 /* The scalar by which `op` divides a ramp, or NULL. */
 tw_value *tw_run_divisor(const tw_plan *plan, const tw_op *op);

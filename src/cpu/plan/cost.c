@@ -1,5 +1,5 @@
 /* cost.c: rough prices, for choosing between storing a tile and recomputing it, and between one thread and many. */
-#include "cpu/plan.h"
+#include "cpu/plan/plan.h"
 
 /* Guessing too many trips costs a launch microseconds; guessing too few could leave a long one on one thread. */
 enum { GUESSED_TRIPS = 256, GUESSED_LANES = 8, GUESSED_COPY_CYCLES = 4000 };

@@ -5,7 +5,7 @@
  * the device may put a product off, join it to the next when their slices adjoin, and block the whole as it likes.
  */
 #include "analysis/effects.h"
-#include "cpu/writer.h"
+#include "cpu/emit/writer.h"
 
 /* The load whose memory a factor is read from in place, or NULL. */
 static const tw_op *source_load(const tw_plan *plan, tw_value *factor) {

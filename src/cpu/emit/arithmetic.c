@@ -1,6 +1,6 @@
 /* arithmetic.c: each elementwise op as a C expression, on scalars or on vectors. */
+#include "cpu/emit/writer.h"
 #include "cpu/library.h"
-#include "cpu/writer.h"
 
 typedef struct expression {
     tw_writer *writer;

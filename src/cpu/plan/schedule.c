@@ -5,7 +5,7 @@
  * it reads is ready before that nest, or is an element that the nest has just computed.
  */
 #include "analysis/effects.h"
-#include "cpu/plan.h"
+#include "cpu/plan/plan.h"
 
 enum { NESTS_TRIED = 4, LARGEST_NEST = 48 };
 

@@ -3,7 +3,7 @@
  * Across vectors, the running values live in the result. Along the lanes, an unordered reduction keeps several vector
  * accumulators and folds them after the row, and a scan takes log2(lanes) shifted steps and a carry.
  */
-#include "cpu/nest.h"
+#include "cpu/emit/nest.h"
 
 enum { MOST_ACCUMULATORS = 4 };
 

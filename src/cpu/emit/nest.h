@@ -7,7 +7,7 @@
 #ifndef TW_CPU_NEST_H
 #define TW_CPU_NEST_H
 
-#include "cpu/writer.h"
+#include "cpu/emit/writer.h"
 
 enum { TW_MAX_LANES = 16 };
 
@@ -97,7 +97,7 @@ tw_term tw_load(tw_nest *nest, const tw_op *load);
 void tw_store(tw_nest *nest, const tw_op *store, tw_term term);
 tw_term tw_update(tw_nest *nest, const tw_op *atomic);
 
-/* ---- runs.c ---- */
+/* ---- split_loops.c ---- */
 
 /* When a nest should walk in runs: NULL for never, and "" for always. */
 const char *tw_runs_test(tw_writer *writer, const tw_step *step);
