@@ -18,7 +18,8 @@ typedef enum tw_precision { TW_PRECISION_IEEE, TW_PRECISION_TF32, TW_PRECISION_T
 typedef enum tw_ordering { TW_ACQUIRE_RELEASE, TW_ACQUIRE, TW_RELEASE, TW_RELAXED } tw_ordering;
 typedef enum tw_scope { TW_SCOPE_DEVICE, TW_SCOPE_PROGRAM, TW_SCOPE_SYSTEM } tw_scope;
 typedef enum tw_eviction { TW_EVICT_NORMAL, TW_EVICT_FIRST, TW_EVICT_LAST } tw_eviction;
-typedef enum tw_hint { TW_HINT_MULTIPLE_OF, TW_HINT_CONTIGUOUS, TW_HINT_CONSTANT } tw_hint;
+/* The first three are believed only as far as Triton believes them. The last is a multiple that is always relied on. */
+typedef enum tw_hint { TW_HINT_MULTIPLE_OF, TW_HINT_CONTIGUOUS, TW_HINT_CONSTANT, TW_HINT_ALIGNED } tw_hint;
 
 typedef enum tw_cache {
     TW_CACHE_DEFAULT,

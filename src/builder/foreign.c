@@ -75,7 +75,8 @@ tw_value *tw_build_hint(tw_builder *builder, tw_value *value, tw_hint hint, cons
     if (count != tw_max(operand->type.rank, 1))
         TW_REFUSE(builder, "a hint on %s needs one amount for each axis, not %d", tw_describe(builder, operand->type),
                   count);
-    tw_attributes attributes = {.hint = hint};
+    bool is_binding = hint == TW_HINT_ALIGNED;
+    tw_attributes attributes = {.hint = is_binding ? TW_HINT_MULTIPLE_OF : hint, .is_binding = is_binding};
     for (int axis = 0; axis < count; axis++) {
         if (amounts[axis] < 1)
             TW_REFUSE(builder, "the amounts of a hint must be positive");

@@ -28,6 +28,7 @@ static const tw_attribute_syntax forms[TW_ATTRIBUTE_COUNT] = {
     [TW_ATTRIBUTE_scope] = CHOICES(scopes),
     [TW_ATTRIBUTE_cache] = CHOICES(caches),
     [TW_ATTRIBUTE_eviction] = CHOICES(evictions),
+    [TW_ATTRIBUTE_is_binding] = {.is_flag = true},
     [TW_ATTRIBUTE_is_volatile] = {.is_flag = true},
     [TW_ATTRIBUTE_byte_offsets] = {.is_flag = true},
     [TW_ATTRIBUTE_reverse] = {.is_flag = true},

@@ -33,6 +33,11 @@ typedef struct tw_view {
 /* The operands come in the order above, with stride, begin and end together for each axis. */
 enum { TW_VIEW_BASE, TW_VIEW_OFFSETS, TW_VIEW_REGULAR, TW_VIEW_MASK, TW_VIEW_VALUE, TW_VIEW_EXPECTED, TW_VIEW_AXES };
 
+/* An access through a tile of pointers, which view recovery turns into a view op. */
+static inline bool tw_is_pointer_access(const tw_op *op) {
+    return op->opcode == TW_OP_LOAD || op->opcode == TW_OP_STORE || op->opcode == TW_OP_ATOMIC;
+}
+
 static inline bool tw_is_view_op(const tw_op *op) {
     return op->opcode == TW_OP_VIEW_LOAD || op->opcode == TW_OP_VIEW_STORE || op->opcode == TW_OP_VIEW_ATOMIC;
 }

@@ -146,7 +146,7 @@ void tw_check_accesses(const tw_checker *self) {
     const tw_origins *origins = tw_analyse_origins(function);
     TW_LIST(access) accesses = {0};
     TW_WALK (op, function->body) {
-        if (op->opcode != TW_OP_LOAD && op->opcode != TW_OP_STORE && op->opcode != TW_OP_ATOMIC && !tw_is_view_op(op))
+        if (!tw_is_pointer_access(op) && !tw_is_view_op(op))
             continue;
         access found = {op, origins[op->operands[0]->id]};
         TW_PUSH(function->arena, accesses, found);

@@ -220,7 +220,7 @@ static tw_form selected(tw_forms *self, const tw_op *op) {
 }
 
 static tw_value *with_multiple(tw_cursor *cursor, tw_value *scalar, int32_t amount) {
-    tw_attributes attributes = {.hint = TW_HINT_MULTIPLE_OF, .list = {amount}};
+    tw_attributes attributes = {.hint = TW_HINT_MULTIPLE_OF, .is_binding = true, .list = {amount}};
     return amount > 1 ? tw_emit(cursor, TW_OP_HINT, scalar->type, &scalar, 1, &attributes) : scalar;
 }
 

@@ -30,6 +30,8 @@ typedef struct tw_check_options {
  * (see ir/report.h), and then for each pointer the addresses at which its storage begins and ends. */
 void tw_optimise_with_checks(tw_function *function, tw_check_options options);
 
+void tw_place_hints(tw_function *function);
+void tw_limit_hints(tw_function *function);
 void tw_widen_addresses(tw_function *function);
 void tw_specialise(tw_function *function);
 void tw_simplify(tw_function *function);

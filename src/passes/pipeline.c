@@ -5,6 +5,8 @@
 
 /* clang-format off */
 #define LIMIT_GRID        {"limit_grid", tw_limit_grid}
+#define PLACE_HINTS       {"place_hints", tw_place_hints}
+#define LIMIT_HINTS       {"limit_hints", tw_limit_hints}
 #define WIDEN_ADDRESSES   {"widen_addresses", tw_widen_addresses}
 #define SPECIALISE        {"specialise", tw_specialise}
 #define SIMPLIFY          {"simplify", tw_simplify}
@@ -19,15 +21,15 @@
 
 const tw_pass tw_passes[] = {
     LIMIT_GRID, WIDEN_ADDRESSES, SPECIALISE, SIMPLIFY, REMOVE_DEAD_CODE, HOIST_INVARIANTS, CLOSE_INDUCTIONS,
-    FLATTEN_BRANCHES, FOLD_RANGES, FUSE_ACCUMULATION, RECOVER_VIEWS, NARROW_OFFSETS,
+    FLATTEN_BRANCHES, FOLD_RANGES, FUSE_ACCUMULATION, RECOVER_VIEWS, NARROW_OFFSETS, PLACE_HINTS, LIMIT_HINTS,
     {"contract_halves", tw_contract_halves}, {0}
 };
 
 const tw_pass tw_pipeline[] = {
-    WIDEN_ADDRESSES, SPECIALISE, SIMPLIFY, REMOVE_DEAD_CODE,
+    PLACE_HINTS, WIDEN_ADDRESSES, SPECIALISE, SIMPLIFY, REMOVE_DEAD_CODE,
     /* Turn addresses into plain functions of the trip numbers. */
     FLATTEN_BRANCHES, HOIST_INVARIANTS, CLOSE_INDUCTIONS, SIMPLIFY, FOLD_RANGES, SIMPLIFY, REMOVE_DEAD_CODE,
-    FUSE_ACCUMULATION,
+    FUSE_ACCUMULATION, LIMIT_HINTS,
     /* Tiles of pointers give way to views, and the scalars that describe them are tidied. */
     RECOVER_VIEWS, REMOVE_DEAD_CODE, SIMPLIFY, FOLD_RANGES, NARROW_OFFSETS, HOIST_INVARIANTS, SIMPLIFY, REMOVE_DEAD_CODE, {0}
 };
@@ -46,7 +48,10 @@ void tw_optimise(tw_function *function) {
 }
 
 void tw_prepare_unoptimised(tw_function *function) {
+    tw_place_hints(function);
     tw_widen_addresses(function);
+    tw_remove_dead_code(function);
+    tw_limit_hints(function);
     tw_recover_views(function);
     tw_remove_dead_code(function);
 }

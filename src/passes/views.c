@@ -11,16 +11,12 @@
 #include "passes/forms.h"
 #include "passes/passes.h"
 
-static bool is_access(const tw_op *op) {
-    return op->opcode == TW_OP_LOAD || op->opcode == TW_OP_STORE || op->opcode == TW_OP_ATOMIC;
-}
-
 static void mark_addressing(const tw_region *region, bool *wanted) {
     TW_EACH_OP_BACKWARD (op, region) {
         for (int side = 0; side < tw_op_table[op->opcode].region_count; side++)
             mark_addressing(op->regions[side], wanted);
         bool spreads = tw_op_has(op, TW_OP_IS_PURE) && wanted[op->results[0]->id];
-        for (int index = 0; index < (is_access(op) ? 2 : spreads ? op->operand_count : 0); index++)
+        for (int index = 0; index < (tw_is_pointer_access(op) ? 2 : spreads ? op->operand_count : 0); index++)
             wanted[op->operands[index]->id] = op->operands[index]->type.rank > 0;
     }
 }
@@ -73,7 +69,7 @@ void tw_recover_views(tw_function *function) {
     bool *wanted = TW_NEW(arena, bool, count);
     mark_addressing(function->body, wanted);
     TW_WALK (op, function->body) {
-        if (is_access(op)) {
+        if (tw_is_pointer_access(op)) {
             self.cursor = tw_cursor_before(function, op);
             rewrite(&self, op);
         } else if (tw_op_has(op, TW_OP_IS_PURE) && op->results[0]->id < count && wanted[op->results[0]->id]) {

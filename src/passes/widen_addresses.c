@@ -7,11 +7,12 @@
  * that is added to a pointer, or that reaches one through sums, products, selects, loops and branches. A mask that
  * compares an index with a scalar is widened too, so that it guards the elements that are really addressed.
  *
- * This pass runs first, since it alone gives an op a meaning other than that in ops.def. Afterwards every integer wraps
- * in its own type, and no other pass needs to know which of them form addresses.
+ * This pass runs before any that simplifies, since it alone gives an op a meaning other than that in ops.def.
+ * Afterwards every integer wraps in its own type, and no other pass needs to know which of them form addresses.
  */
 #include "analysis/facts.h"
 #include "ir/emit.h"
+#include "ir/view.h"
 #include "passes/passes.h"
 
 typedef struct widener {
@@ -184,14 +185,10 @@ static void widen_control(widener *self, tw_op *op) {
     }
 }
 
-static bool is_access(const tw_op *op) {
-    return op->opcode == TW_OP_LOAD || op->opcode == TW_OP_STORE || op->opcode == TW_OP_ATOMIC;
-}
-
 static void widen_region(widener *self, tw_region *region) {
     for (tw_op *op = region->first, *next; op; op = next) {
         next = op->next;
-        if (op->opcode == TW_OP_OFFSET || is_access(op))
+        if (op->opcode == TW_OP_OFFSET || tw_is_pointer_access(op))
             op->operands[1] = exact_or_same(self, op->operands[1]);
         else if (tw_op_has(op, TW_OP_IS_PURE))
             widen_pure(self, op);
@@ -213,7 +210,7 @@ void tw_widen_addresses(tw_function *function) {
         if (op->opcode == TW_OP_OFFSET)
             want(&self, op->operands[1], true);
     TW_WALK (op, function->body)
-        if (is_access(op))
+        if (tw_is_pointer_access(op))
             want(&self, op->operands[1], false);
     find_differences(&self);
     widen_region(&self, function->body);

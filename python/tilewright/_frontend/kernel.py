@@ -79,11 +79,19 @@ def _inline(function: KernelSource, args: tuple[Any, ...], kwargs: dict[str, Any
     was_debug, position = compilation.debug, compilation.position
     compilation.debug = was_debug or bool(function.debug)
     compilation.calls.append(function)
+    passed = [value for value in bound.arguments.values() if isinstance(value, tensor) and not value._ignores_hints]
+    for value in passed:
+        value._ignores_hints = True
     try:
         walker = compilation.dialect.walker(compilation, function)
         result = walker.walk({name: unwrap(value) for name, value in bound.arguments.items()})
         compilation.locate(position)
+        for value in result if isinstance(result, tuple) else (result,):
+            if isinstance(value, tensor):
+                value._ignores_hints = True
         return result
     finally:
+        for value in passed:
+            value._ignores_hints = False
         compilation.calls.pop()
         compilation.debug = was_debug

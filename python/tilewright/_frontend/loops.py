@@ -90,6 +90,7 @@ class Looper(Brancher):
         while True:
             self.locate(node)
             index, *arguments = loop.begin(carried.flatten(carried.initial))
+            index._ignores_hints = True
             before = carried.unflatten(arguments)
             self.names = {**outer, **before, target: index}
             self._run_trip(node.body)

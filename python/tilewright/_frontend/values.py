@@ -136,6 +136,7 @@ class tensor(Value):
     """A run-time scalar or tile. Most functions of the language are also its methods."""
 
     _is_const = False  # a pointer that came from a `const` parameter
+    _ignores_hints = False  # as in Triton, of a loop's index and of what a call passes or returns
 
     @functools.cached_property
     def type(self) -> Any:

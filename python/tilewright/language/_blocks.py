@@ -18,7 +18,7 @@ from tilewright._frontend.values import Composite, tensor, to_tensor
 from . import _memory
 from ._arguments import as_tuple, choose, extents, normal_axis
 from ._elementwise import arange, cast, where
-from ._hints import multiple_of
+from ._hints import aligned_to
 from ._shapes import reshape
 
 _PADDINGS = {"": None, None: None, "zero": None, "nan": float("nan")}
@@ -200,8 +200,8 @@ class tensor_descriptor(_Matrix):
     def _aligned_address(self, coordinates: Sequence[tensor]) -> tuple[tensor, tensor | None]:
         # Promised at each access, so that it holds of a descriptor that a loop or a branch has chosen.
         step = max(16 // max(self.dtype.itemsize, 1), 1)
-        strides = [multiple_of(stride, step) for stride in self.strides[:-1]]
-        aligned = _Matrix(multiple_of(self.base, 16), self.shape, [*strides, 1], self.block_shape)
+        strides = [aligned_to(stride, step) for stride in self.strides[:-1]]
+        aligned = _Matrix(aligned_to(self.base, 16), self.shape, [*strides, 1], self.block_shape)
         return aligned._address(coordinates, range(len(coordinates)))
 
     def _block_at(self, offsets: Any) -> tuple[tensor, tensor | None]:

@@ -14,11 +14,21 @@ from tilewright._frontend.values import tensor
 
 from ._arguments import extents
 
+_ALIGNED = 3
+
 
 def _promise(hint: int, input: Any, values: Any) -> Any:
     if not isinstance(input, tensor) or input._folded is not None:
         return input
-    return current().builder.hint(input, hint, extents(values))._derived_from(input)
+    compilation = current()
+    promised = compilation.builder.hint(input, hint, extents(values))._derived_from(input)
+    is_checked = getattr(compilation.options, "check", 0) and compilation.options.backend == "cpu"
+    return input if input._ignores_hints and hint != _ALIGNED and not is_checked else promised
+
+
+def aligned_to(input: Any, amount: int) -> Any:
+    """As `multiple_of`, for what the language requires. The compiler relies on it in full."""
+    return _promise(_ALIGNED, input, amount)
 
 
 def multiple_of(input: Any, values: Any) -> Any:
