@@ -130,7 +130,36 @@ def unusual_condition(draft, axes):
     return f"({draft.pick(*choices)})"
 
 
+def hashed_condition(draft, axes):
+    """Wraps from program to program, and perhaps within a tile."""
+    terms = [f"{draft.pick(*draft.counters).name} * {draft.integer(draft.pick(1103515245, 2**31 - 1, 2**30), 0.7)}"]
+    if axes:
+        position = draft.between(0, len(axes) - 1)
+        factor = draft.pick("", "", "", " * 3", " * 1103515245", f" * {draft.integer(1 << 26)}")
+        terms.append(along(axes[position].index, position, len(axes)) + factor)
+    terms += [draft.integer(2**31 - draft.between(1, 40))] * draft.chance(0.3)
+    threshold = draft.integer(draft.pick(0, 2**30, -(2**30), 2**31 - 9))
+    return f"({' + '.join(terms)} {draft.pick('<', '<', '<=', '>', '>=')} {threshold})"
+
+
+def overflowing(draft, index, step):
+    """`index * step`, from parts that pass 2^31 when they are multiplied."""
+    brink = 2**31 // max(abs(step), 1) - draft.between(1, 8)
+    far = min(draft.pick(brink, brink, 2 * brink, draft.between(2**20, 2**31)), 2**31 - 2**20)
+    ids, start, width = f"({index} + {draft.integer(far)})", draft.integer(far), draft.integer(step)
+    if draft.chance(0.6):
+        ids = f"tl.maximum({ids}, 1)"  # as opaque as if it were loaded
+    return draft.pick(
+        f"({ids} - {start}) * {width}",
+        f"({ids} - {start}) * {width}",
+        f"{ids} * {width} - tl.cast({start}, tl.int32) * {width}",
+        f"{ids} * {width} - tl.cast({start}, tl.int64) * {width}",
+    )
+
+
 def scaled(draft, index, step):
+    if draft.chance(draft.wrapping):
+        return overflowing(draft, index, step)
     if step > 1 and step % 2 == 0 and draft.chance(0.15):
         twos = (step & -step).bit_length() - 1
         rest = draft.integer(step >> twos)
@@ -163,7 +192,13 @@ def access(draft, shape, is_distinct):
         step = step if is_distinct or draft.chance(0.92) else draft.pick(0, 1, -step)
         scale = step != 1 or draft.chance(0.3)
         index = along(one.index, position, len(shape))
-        offsets.append(scaled(draft, index, step) if scale else index)
+        if step > 0 and draft.chance(draft.wrapping / 3):  # the mask compares an offset that passes 2^31 in mid-tile
+            far = draft.integer((2**31 - 1) // step - draft.between(0, one.span))
+            offset = draft.let("i", f"({index} + {far}) * {draft.integer(step)}")
+            offsets.append(f"({offset} - tl.cast({far}, tl.int64) * {step})")
+            conditions.append(f"({offset} {draft.pick(f'< {draft.integer(2**31 - 1)}', '>= 0')})")
+        else:
+            offsets.append(scaled(draft, index, step) if scale else index)
         conditions += [along(f"({condition})", position, len(shape)) for condition in one.conditions]
     for counter in free:
         if draft.chance(0.97 if is_distinct else 0.5):
@@ -171,6 +206,12 @@ def access(draft, shape, is_distinct):
             size *= counter.count
     if draft.chance(0.12):
         conditions.append(unusual_condition(draft, axes))
+    if draft.chance(draft.wrapping):
+        conditions.append(hashed_condition(draft, axes))
+    if axes and draft.chance(draft.wrapping / 4):  # only the elements that are masked off are far away
+        index, kept = along(axes[0].index, 0, len(shape)), draft.integer(draft.between(0, shape[0] - 1))
+        offsets.append(f"({index} - {kept}) * {draft.integer(draft.pick(2**27, 2**30, 2**31 - 1))}")
+        conditions += [f"({index} >= {kept})", f"({index} <= {kept})"]
     mask = (" | " if draft.chance(0.04) else " & ").join(conditions)
     return Access(offsets, f"~({mask})" if mask and draft.chance(0.03) else mask, shape)
 

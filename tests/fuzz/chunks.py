@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 
+from .addresses import overflowing
 from .draft import Counter
 from .expressions import load
 from .tensor import FLOAT32, TYPES
@@ -46,7 +47,8 @@ class Chunk:
             counts[axis] *= counter.count
         corner = [f"{start} * {extent}" for start, extent in zip(starts, shape, strict=True)]
         height, width = (count * extent for count, extent in zip(counts, shape, strict=True))
-        pitch = draft.integer(width + (0 if draft.is_tidy else draft.pick(0, 1, 8)), 0.6)
+        step = width + (0 if draft.is_tidy else draft.pick(0, 1, 8))
+        pitch = draft.integer(step, 0.6)
         height = draft.integer(height - draft.pick(0, 0, draft.between(1, shape[0] - 1)))
         pointer = draft.pointer(dtype)
         style = draft.weighted({"whole": 5, "masked": 2, "block": 3, "descriptor": draft.is_tidy * 0.5})
@@ -58,7 +60,9 @@ class Chunk:
         rows = draft.let("i", f"{corner[0]} + tl.arange(0, {shape[0]})")
         columns = draft.let("i", f"{corner[1]} + tl.arange(0, {shape[1]})")
         mask = f", mask=({rows} < {height})[:, None], other=0.0" * (style == "masked")
-        return f"tl.load({pointer} + {rows}[:, None] * {pitch} + {columns}[None, :]{mask})"
+        down = f"{rows}[:, None]"
+        down = overflowing(draft, down, step) if draft.chance(draft.wrapping) else f"{down} * {pitch}"
+        return f"tl.load({pointer} + {down} + {columns}[None, :]{mask})"
 
     def loaded(self, shape, dtype=None):
         dtype = dtype or self.draft.pick(self.dtype, FLOAT32)

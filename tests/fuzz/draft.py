@@ -40,6 +40,7 @@ class Draft:
         self.counters = [Counter("pid", self.programs)]
         self.is_tidy = self.chance(0.4)  # aligned, as most real kernels are: that is what reaches the fast paths
         self.is_heavy = False  # with dots large enough for blocks to loop over the programs, and to pair up
+        self.wrapping = 0.01  # the chance that a part of an address or a mask overflows
         self.options = {"num_warps": self.pick(1, 2, 4, 4, 4, 8, 8, 16), "num_stages": self.pick(1, 2, 2, 3, 3, 4, 5)}
         has_odd_extents = self.chance(0.3)
         self.extents = [

@@ -43,12 +43,18 @@ def combining(draft):
     finish(draft, draft.between(0, 2))
 
 
+def wrapping(draft):
+    draft.wrapping = 0.3
+    finish(draft, draft.between(1, 3))
+
+
 KINDS = {  # name: (weight, writer, grids)
     "mixed": (8, mixed, GRIDS),
     "matrices": (3, matrices, GRIDS),
     "chunks": (6, chunked, UNEVEN_GRIDS),
     "overlaps": (3, overlapping, GRIDS[:-1]),
     "combiners": (1, combining, GRIDS[:-1]),
+    "wrapping": (3, wrapping, GRIDS[2:]),
 }
 
 

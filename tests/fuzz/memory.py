@@ -118,15 +118,21 @@ class Buffer:
         return self.record("writer", at, places, self.clock)
 
 
+def as_offset(step):
+    step = as_tensor(step)
+    step.mark_as_index()
+    return Tensor(step.widened(), INT64, step.open)
+
+
 class Pointer:
     def __init__(self, buffer, offsets):
         self.buffer, self.offsets = buffer, offsets
 
     def __add__(self, step):
-        return Pointer(self.buffer, self.offsets + as_tensor(step).to(INT64))
+        return Pointer(self.buffer, self.offsets + as_offset(step))
 
     def __sub__(self, step):
-        return Pointer(self.buffer, self.offsets - as_tensor(step).to(INT64))
+        return Pointer(self.buffer, self.offsets - as_offset(step))
 
     def __getitem__(self, key):
         return Pointer(self.buffer, self.offsets[key])
@@ -144,7 +150,7 @@ class Pointer:
         if not mask.dtype.is_bool:
             raise TypeError("a mask must be boolean")
         shape = np.broadcast_shapes(mask.shape, self.offsets.shape) if shape is None else shape
-        chosen = np.broadcast_to(mask.known(), shape)
+        chosen = np.broadcast_to(mask.known() if mask.exact is None else mask.exact != 0, shape)
         indices = np.broadcast_to(self.offsets.known(), shape)[chosen]
         self.buffer.clock.spend(chosen.size)
         self.buffer.touch(indices)

@@ -79,7 +79,8 @@ def where(condition, a, b):
         return memory.Pointer(a.buffer, where(condition, a.offsets, b.offsets))
     a, b = unify(a, b)
     is_open = condition.open | np.where(condition.data, a.open, b.open)
-    return Tensor(np.where(condition.data, a.data, b.data), a.dtype, is_open)
+    chosen = Tensor(np.where(condition.data, a.data, b.data), a.dtype, is_open)
+    return chosen.with_exact(lambda *sides: np.where(condition.data, *sides), a, b)
 
 
 def extreme(compute):

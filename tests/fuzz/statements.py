@@ -7,7 +7,7 @@ from . import addresses, products
 from .draft import MAX_ELEMENTS, Counter
 from .expressions import convert, leaf, recent, use, value
 from .model import summable, widened
-from .tensor import BOOL, FLOAT32, INT32, TYPES, Tensor
+from .tensor import BOOL, FLOAT32, INT32, INT64, TYPES, Tensor
 
 MAX_NESTING = 2
 
@@ -296,6 +296,19 @@ def loop(draft):
             draft.define(f"tl.load({walker}{access.masking()})", carried[0].dtype, carried[0].shape)
 
 
+def drift(draft):
+    """A loop carries an int32 offset past 2^31, and an int64 one brings the address back."""
+    shape, dtype, name, count = draft.shape(draft.between(0, 2)), draft.dtype(), draft.name("k"), draft.between(2, 5)
+    access, step = addresses.access(draft, shape, False), draft.integer(draft.pick(2**30, -(2**30), 2**31 - 16))
+    offsets, pointer = draft.let("i", " + ".join(["pid", *access.offsets])), draft.pointer(dtype)
+    with draft.block(f"for {name} in range({draft.integer(count)})", Counter(name, count)):
+        pointers = f"{pointer} + {offsets} - {name}.to(tl.int64) * {step}"
+        store(draft, draft.define(f"tl.load({pointers}{access.masking()})", dtype, shape))
+        if draft.chance(0.3):
+            store(draft, draft.define(f"{offsets} % 1000 + ({offsets} >> 20).to(tl.int64)", INT64, shape))
+        draft.emit(f"{offsets} += {step}")
+
+
 def condition(draft):
     counter = draft.pick(*draft.counters)
     by_counter = f"{counter.name} {draft.pick('% 2 == 0', '% 2 == 1', '> 0', f'< {draft.integer(counter.count - 1)}')}"
@@ -325,7 +338,7 @@ def statement(draft):
     weights = {compute: 8, reduce: 6, scan: 2, rearrange: 6, store: 1, atomic: 2, revisit: 1, products.product: 2}
     weights[combine_by_loop] = 0.3
     if draft.depth < MAX_NESTING:
-        weights |= {loop: 4, branch: 2, matrix_loop: 0.3}
+        weights |= {loop: 4, branch: 2, matrix_loop: 0.3, drift: 8 * draft.wrapping}
     draft.weighted(weights)(draft)
 
 

@@ -40,7 +40,13 @@ BOOL, INT32, INT64, FLOAT32 = (TYPES[name] for name in ("int1", "int32", "int64"
 
 
 class Tensor:
-    """Floats of every width are held as doubles, already rounded to their type."""
+    """Floats of every width are held as doubles, already rounded to their type.
+
+    Integers in `data` wrap. If a sum or a product has wrapped, `exact` holds what it is in an address or its
+    mask, and `parts` are the operands that it came from. See "Addresses" in docs/language.md.
+    """
+
+    exact, parts, is_index = None, (), False
 
     def __init__(self, data, dtype, is_open=False):
         data = np.asarray(data)
@@ -57,8 +63,25 @@ class Tensor:
             raise Unspecified("an open value decides what the program does")
         return self.data
 
+    def widened(self):
+        return self.data.astype(np.int64) if self.exact is None else self.exact
+
+    def with_exact(self, compute, *operands):
+        """Notes what `compute` gives in 64 bits, if that differs."""
+        if any(x.exact is not None for x in operands) or self.dtype is INT32:
+            exact = np.asarray(compute(*(x.widened() for x in operands)))
+            self.exact, self.parts = exact if (exact != self.data).any() else None, operands
+        return self
+
+    def mark_as_index(self):
+        if not self.is_index:
+            self.is_index = True
+            for part in self.parts:
+                part.mark_as_index()
+
     def rearranged(self, move):
-        return Tensor(move(self.data), self.dtype, move(self.open))
+        moved = Tensor(move(self.data), self.dtype, move(self.open))
+        return moved if self.exact is None else moved.with_exact(move, self)
 
     def to(self, dtype, bitcast=False):
         if bitcast:
@@ -68,7 +91,9 @@ class Tensor:
             limits = np.iinfo(dtype.storage)
             is_outside = (self.data < limits.min) | (self.data >= limits.max)
             return Tensor(np.where(is_outside, 0, self.data), dtype, self.open | is_outside)
-        return Tensor(self.data, dtype, self.open)
+        converted = Tensor(self.data, dtype, self.open)
+        keeps_exact = self.exact is not None and (dtype is self.dtype or (self.dtype, dtype) == (INT32, INT64))
+        return converted.with_exact(np.asarray, self) if keeps_exact else converted
 
     def __getitem__(self, key):
         return self.rearranged(lambda array: array[key])
@@ -80,7 +105,7 @@ class Tensor:
         return int(self.known())
 
     def __neg__(self):
-        return Tensor(-self.data, self.dtype, self.open)
+        return Tensor(-self.data, self.dtype, self.open).with_exact(np.negative, self)
 
     def __invert__(self):
         return Tensor(~self.data, self.dtype, self.open)
@@ -147,15 +172,44 @@ def shift(compute):
     return apply
 
 
+def exact_in_addresses(apply, compute):
+    return lambda a, b: apply(a, b).with_exact(compute, *unify(a, b))
+
+
+def connective(compute):
+    def apply(a, b):
+        result = elementwise(compute)(a, b)
+        return result.with_exact(compute, *unify(a, b)) if result.dtype is BOOL else result
+
+    return apply
+
+
+def ordering(compute):
+    """Kernels write an address before its mask, so an index is known as one by the time it is compared."""
+
+    def apply(a, b):
+        result = elementwise(compute, BOOL)(a, b)
+        sides = as_tensor(a), as_tensor(b)
+        is_exact = any(x.is_index and x.exact is not None and not y.shape for x, y in (sides, sides[::-1]))
+        return result.with_exact(compute, *sides) if is_exact else result
+
+    return apply
+
+
 def define_operators():
-    arithmetic = {name: elementwise(getattr(operator, f"__{name}__")) for name in ("add", "sub", "and", "or", "xor")}
+    arithmetic = {name: elementwise(getattr(operator, f"__{name}__")) for name in ("add", "sub", "xor")}
+    arithmetic |= {"and": connective(operator.and_), "or": connective(operator.or_)}
     arithmetic |= {"mul": multiply, "floordiv": division(False), "mod": division(True)}
     arithmetic |= {"lshift": shift(np.left_shift), "rshift": shift(np.right_shift)}
+    for name in ("add", "sub", "mul", "lshift"):
+        arithmetic[name] = exact_in_addresses(arithmetic[name], getattr(operator, name))
     for name, apply in arithmetic.items():
         setattr(Tensor, f"__{name}__", apply)
         setattr(Tensor, f"__r{name}__", lambda a, b, apply=apply: apply(b, a))
-    for name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    for name in ("eq", "ne"):
         setattr(Tensor, f"__{name}__", elementwise(getattr(operator, name), BOOL))
+    for name in ("lt", "le", "gt", "ge"):
+        setattr(Tensor, f"__{name}__", ordering(getattr(operator, name)))
 
 
 define_operators()

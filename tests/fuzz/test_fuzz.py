@@ -55,7 +55,8 @@ def test_random_kernels(tester):
 def test_replicated_kernels(target, monkeypatch):
     """With the emulator as its driver, the code for a GPU's memory runs here too."""
     monkeypatch.setenv("TILEWRIGHT_CUDA_DRIVER", str(trial.find_emulator()))
-    cases = [generate(seed, "mixed") for seed in range(8)]
+    cases = [generate(seed, "mixed") for seed in range(1, 9)]
+    assert any(case.grid[2] > 1 for case in cases)  # replicas share this axis
     with trial.Tester(trial.Settings(target, replicas=3, launches=2)) as test:
         verdicts = [test(case) for case in cases]
     assert verdicts == [trial.Verdict("passed")] * len(cases)
@@ -94,12 +95,27 @@ def test_a_wrong_element_is_noticed_and_an_open_one_is_not():
     assert array.mismatch(found) == "1 elements of p are wrong, at [3]: [5] for [4]"
 
 
+@pytest.mark.parametrize(
+    ("store", "wanted"),
+    [
+        ("p + i - far, i", [2**31 - 2, 2**31 - 1, -(2**31), 1 - 2**31]),
+        ("p + i - far, 9, mask=(i < 2147483647) | (j == 3)", [9, 0, 0, 9]),
+        ("p + i - far, i > 0", [1, 1, 0, 0]),
+        ("p + j, 9, mask=i > 0", [9, 9, 0, 0]),
+        ("p + i % 3 + 2, 9, mask=j == 2", [9, 0, 0, 0]),
+    ],
+)
+def test_the_model_is_exact_only_in_an_address_and_its_mask(store, wanted):
+    start = "j = tl.arange(0, 4)\ntl.store(p + j, 0)\ni = j + 2147483646\nfar = tl.cast(2147483646, tl.int64)"
+    buffer = evaluate(QUOTIENTS.with_body(f"{start}\ntl.debug_barrier()\ntl.store({store})"))["p"]
+    assert buffer.cells_between(0, 4)["value"].tolist() == wanted
+
+
 def test_shrinking_keeps_only_what_the_failure_needs():
     def fails_on_xor(case):
         return trial.Verdict("wrong result" if "^" in case.body else "passed")
 
-    case = generate(1)
-    case = dataclasses.replace(case, body=case.body + "\nif pid > 0:\n    x = tl.abs(-(5 ^ 3) + 2)")
+    case = QUOTIENTS.with_body(QUOTIENTS.body + "\nif tl.max(i) > 0:\n    x = tl.abs(-(5 ^ 3) + 2)")
     small, _ = shrink(case, fails_on_xor(case), fails_on_xor)
-    assert small.body.count("\n") == 0
+    assert small.body == "x = 5 ^ 3"
     assert Case.parse(small.text()) == small
