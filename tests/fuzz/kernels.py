@@ -35,6 +35,7 @@ def chunked(draft):
 
 
 def overlapping(draft):
+    draft.needless_barriers = 0
     overlaps.Region(draft).write(draft.between(2, 4))
 
 
