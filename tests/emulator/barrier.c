@@ -84,7 +84,7 @@ mbarrier *find_mbarrier(warp *warp, uint32_t address) {
 mbarrier *use_mbarrier(warp *warp, uint32_t lane, uint64_t generic) {
     uint32_t address = reach_shared(warp, generic, 8, 8);
     mbarrier *barrier = find_mbarrier(warp, address);
-    note_read(warp, 1U << lane, address, 1);
+    note_mbarrier_use(warp, lane, address);
     return barrier;
 }
 
@@ -124,7 +124,9 @@ static outcome run_initialise(warp *warp, const instruction *in, uint32_t lanes)
             words[0] = MBARRIER_TAG;
             words[1] = (uint32_t)index;
         }
+        set_mbarrier(block->shadow, address, false);
         note_write(warp, 1U << lane, address, sizeof words, (const uint8_t *)words);
+        set_mbarrier(block->shadow, address, in->operand_count > 1);
         memcpy(block->shared + address, words, sizeof words);
     }
     return NEXT;
@@ -141,6 +143,7 @@ static outcome run_arrive(warp *warp, const instruction *in, uint32_t lanes) {
     const uint64_t *amounts = source(warp, &in->operands[2]);
     uint64_t *phases = destination(warp, &in->operands[0]);
     bool expects = in->form->has[EXPECT_TX];
+    speak_for_warp(warp->block->shadow, warp->index, lanes);
     EACH_LANE (lane, lanes) {
         struct warp *actor = visit_address(warp, &addresses[lane]);
         mbarrier *barrier = use_mbarrier(actor, lane, addresses[lane]);
@@ -149,6 +152,7 @@ static outcome run_arrive(warp *warp, const instruction *in, uint32_t lanes) {
         update_mbarrier(actor, barrier, actor->index, expects || in->operand_count < 3 ? 1 : amount,
                         expects ? amount : 0);
     }
+    speak_for_warp(warp->block->shadow, warp->index, ALL_LANES);
     if (lanes == warp->live)
         note_convergence(warp->block->shadow, warp->index);
     return NEXT;

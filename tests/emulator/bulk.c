@@ -89,11 +89,13 @@ static void enqueue_copy(warp *warp, uint32_t lane, bulk_copy copy, uint64_t bar
         int inside = locate_chunk(&copy, offset, &global);
         if (inside > 0)
             reach_global(warp, global, inside, copy.is_store);
+        if (inside > 0 && !copy.is_store)
+            begin_global_read(warp, copy.in, lane, global, inside);
         uint32_t shared = reach_shared(warp, window_of(SHARED) + shared_chunk(&copy, offset), CHUNK, CHUNK);
         if (copy.is_store)
             begin_read(warp, shared, CHUNK);
         else
-            begin_write(warp, shared, CHUNK, false);
+            begin_write(warp, shared, CHUNK, true);
     }
     *APPEND(warp, warp->block->bulk_copies) = copy;
     warp->block->launch->events++;
@@ -140,8 +142,10 @@ bool finish_bulk_copy_for(warp *warp, uint32_t barrier) {
             int inside = locate_chunk(copy, offset, &global);
             uint32_t shared = shared_chunk(copy, offset);
             memset(block->shared + shared, copy->map.fills_with_nan ? 0xff : 0, CHUNK);
-            if (inside > 0)
+            if (inside > 0) {
                 memcpy(block->shared + shared, (const void *)(uintptr_t)global, (size_t)inside);
+                end_global_read(warp, copy->in, COPY_ENGINE, 0, global, inside);
+            }
             end_write(warp, COPY_ENGINE, ALL_LANES, shared, CHUNK);
         }
         update_mbarrier(warp, find_mbarrier(warp, barrier), COPY_ENGINE, 0, -(int)copy->bytes);
@@ -163,14 +167,17 @@ static void stage_store(warp *warp, bulk_copy *copy) {
 
 static void land_store(warp *warp, const bulk_copy *copy) {
     const form *form = copy->in->form;
-    bool reduces = strncmp(form->text, "cp.reduce", strlen("cp.reduce")) == 0;
+    bool reduces = form->opcode->flags & ATOMIC;
     type element = form->rank > 0 ? (type){copy->map.element_type, 8 * (int)copy->map.strides[0], 1} : form->types[0];
     for (uint32_t offset = 0; offset < copy->bytes; offset += CHUNK) {
         uint64_t global;
         size_t inside = (size_t)locate_chunk(copy, offset, &global),
                step = reduces ? (size_t)byte_size(element) : CHUNK;
-        uint8_t *to = (uint8_t *)(uintptr_t)global;
-        if (!reduces && inside > 0)
+        if (inside == 0)
+            continue;
+        uint8_t *to = (uint8_t *)(uintptr_t)global, before[CHUNK];
+        memcpy(before, to, inside);
+        if (!reduces)
             memcpy(to, copy->staged + offset, inside);
         for (size_t i = 0; reduces && i < inside; i += step) {
             uint64_t old = 0, value = 0;
@@ -179,6 +186,7 @@ static void land_store(warp *warp, const bulk_copy *copy) {
             value = combine_atomically(warp, form, element, old, value, true);
             memcpy(to + i, &value, step);
         }
+        note_global_write(warp, copy->in, (uint32_t)copy->thread % LANES, global, (int)inside, before, to);
     }
     note_global_change(warp->block->launch);
 }
@@ -229,10 +237,10 @@ void discard_bulk_copies(block *block) {
 }
 
 const opcode bulk_opcodes[] = {
-    {"cp.async.bulk", run_copy, 3, UNTYPED_OK | HOPPER},
-    {"cp.async.bulk.tensor", run_copy, 2, UNTYPED_OK | HOPPER},
-    {"cp.reduce.async.bulk", run_copy, 3, HOPPER},
-    {"cp.reduce.async.bulk.tensor", run_copy, 2, UNTYPED_OK | HOPPER},
+    {"cp.async.bulk", run_copy, 3, UNTYPED_OK | HOPPER | ASYNC_PROXY},
+    {"cp.async.bulk.tensor", run_copy, 2, UNTYPED_OK | HOPPER | ASYNC_PROXY},
+    {"cp.reduce.async.bulk", run_copy, 3, HOPPER | ASYNC_PROXY | ATOMIC},
+    {"cp.reduce.async.bulk.tensor", run_copy, 2, UNTYPED_OK | HOPPER | ASYNC_PROXY | ATOMIC},
     {"cp.async.bulk.commit_group", run_commit, 0, UNTYPED_OK | HOPPER},
     {"cp.async.bulk.wait_group", run_wait, 1, UNTYPED_OK | HOPPER},
     {0},

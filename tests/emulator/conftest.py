@@ -1,6 +1,7 @@
 """The `device` fixture: the emulator, driven through ctypes with no part of Tilewright in between."""
 
 import ctypes
+import re
 from pathlib import Path
 
 import numpy as np
@@ -88,12 +89,19 @@ class Device:
             }}"""
         self.launch(ptx, arguments, **launch)
 
+    def run_both(self, message, program, arrays, **launch):
+        """`<wrong|right>` marks a mistake in the program. It must run with the second, and fail with the first."""
+        head, wrong, right, tail = re.split(r"<(.*?)\|(.*?)>", program)
+        self.run(head + right + tail, *map(self.array, arrays), **launch)
+        with pytest.raises(self.Error, match=message + r"[\s\S]*PTX line \d+"):
+            self.run(head + wrong + tail, *map(self.array, arrays), **launch)
+
 
 @pytest.fixture
-def device(monkeypatch):
+def device(monkeypatch, missing_tool):
     libraries = sorted(ROOT.glob("build*/tests/emulator/lib*.so"))
     if not libraries:
-        pytest.skip("the emulator is not built")
+        missing_tool("the emulator is not built")
     monkeypatch.setenv("TILEWRIGHT_EMULATOR_ARCHITECTURE", "90")
     opened = Device(str(libraries[0]))
     yield opened

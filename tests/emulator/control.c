@@ -6,6 +6,9 @@
 static outcome run_branch(warp *warp, const instruction *in, uint32_t lanes) {
     if (in->form->has[UNI] && lanes != warp->running)
         fault(warp, ILLEGAL_INSTRUCTION, "the lanes disagree at a branch marked uniform");
+    const instruction *target = &warp->block->launch->kernel->code[in->operands[0].index];
+    if (warp->products_awaited < warp->products_issued && target <= warp->last_product && warp->last_product < in)
+        note_overlapped_trip(warp, target, in);
     return JUMP;
 }
 
@@ -34,8 +37,14 @@ static outcome run_sleep(warp *warp, const instruction *in, uint32_t lanes) {
 
 static outcome run_proxy_fence(warp *warp, const instruction *in, uint32_t lanes) {
     (void)lanes;
-    if (in->form->spaces[0] != GLOBAL)
-        note_proxy_fence(warp->block->shadow, warp->index);
+    note_proxy_fence(warp->block->shadow, warp->index, in->form->spaces[0] != GLOBAL, in->form->spaces[0] != SHARED);
+    return NEXT;
+}
+
+static outcome run_fence(warp *warp, const instruction *in, uint32_t lanes) {
+    (void)lanes;
+    note_acquire(warp, in->form);
+    note_release(warp, in->form);
     return NEXT;
 }
 
@@ -67,8 +76,8 @@ const opcode control_opcodes[] = {
     {"ret", run_exit, 0, UNTYPED_OK},
     {"exit", run_exit, 0, UNTYPED_OK},
     {"trap", run_trap, 0, UNTYPED_OK},
-    {"fence", run_nothing, 0, UNTYPED_OK},
-    {"membar", run_nothing, 0, UNTYPED_OK},
+    {"fence", run_fence, 0, UNTYPED_OK},
+    {"membar", run_fence, 0, UNTYPED_OK},
     {"fence.proxy.async", run_proxy_fence, 0, UNTYPED_OK | HOPPER},
     {"nanosleep", run_sleep, 1, 0},
     {"prefetch", run_nothing, 1, UNTYPED_OK},

@@ -19,12 +19,14 @@ static outcome run_copy(warp *warp, const instruction *in, uint32_t lanes) {
         int source_size = has_limit && !is_predicate ? (int)limits[lane] : ignored >> lane & 1 ? 0 : size;
         if (source_size < 0 || source_size > size)
             fault(warp, ILLEGAL_INSTRUCTION, "a source size of %d in a copy of %d bytes", source_size, size);
-        if (source_size > 0)
+        if (source_size > 0) {
             reach(warp, lane, from[lane], source_size, size, false);
+            begin_global_read(warp, in, lane, from[lane], source_size);
+        }
         uint32_t address = reach_shared(warp, to[lane], size, size);
-        begin_write(warp, address, size, true);
+        begin_write(warp, address, size, false);
         *APPEND(warp, warp->copies[lane]) =
-            (thread_copy){from[lane], address, size, source_size, warp->copy_groups[lane], warp->line};
+            (thread_copy){from[lane], address, size, source_size, warp->copy_groups[lane], in};
     }
     return NEXT;
 }
@@ -39,8 +41,10 @@ static void finish_copies(warp *warp, uint32_t lane, int count, int agent) {
         }
         uint8_t *to = warp->block->shared + copy->to;
         memset(to, 0, (size_t)copy->size);
-        if (copy->source_size > 0)
+        if (copy->source_size > 0) {
             memcpy(to, (const void *)(uintptr_t)copy->from, (size_t)copy->source_size);
+            end_global_read(warp, copy->in, agent, lane, copy->from, copy->source_size);
+        }
         end_write(warp, agent, 1U << lane, copy->to, copy->size);
     }
     warp->copies[lane].count -= count;

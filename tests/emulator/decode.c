@@ -11,9 +11,9 @@ static const char *const modifier_words[] = {
 #undef MODIFIER
 };
 
-/* Caching, scope and ordering mean nothing where one thread runs at a time; the rest only restate the opcode. */
+/* Caching means nothing here; the rest only restate the opcode or a default. */
 static const char ignored_words[] =
-    " sync aligned nc ca cs lu wb wt weak release acq_rel sc cta gpu sys gl cluster noftz full row col tile L1 L2"
+    " sync aligned nc ca cs lu wb wt weak sc gpu gl noftz full row col tile L1 L2"
     " L1::evict_normal L1::evict_first L1::evict_last L1::evict_unchanged L1::no_allocate L2::evict_normal"
     " L2::evict_first L2::evict_last L2::evict_unchanged L2::64B L2::128B L2::256B fractional tensormap bulk_group"
     " mbarrier::complete_tx::bytes mbarrier_init ";

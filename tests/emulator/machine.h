@@ -2,12 +2,13 @@
 #ifndef EMULATOR_MACHINE_H
 #define EMULATOR_MACHINE_H
 
+#include "global_races.h"
 #include "numbers.h"
 #include "program.h"
 #include "races.h"
 
 enum { MULTIPROCESSORS = 4, REGISTERS_PER_MULTIPROCESSOR = 65536, NAMED_BARRIERS = 16 };
-enum { MAX_RESIDENT_BLOCKS = 64, KNOWN_PAGES = 1024, REMEMBERED_POLLS = 8 };
+enum { MAX_RESIDENT_BLOCKS = 64, KNOWN_PAGES = 1024, REMEMBERED_POLLS = 8, TRACED_STORES = 1 << 14 };
 
 /* As the driver numbers them. */
 typedef enum status {
@@ -62,7 +63,8 @@ typedef struct thread_copy {
     uint64_t from;
     uint32_t to;
     int size, source_size; /* a size of 0 is an arrival on the mbarrier at `to` */
-    int group, line;
+    int group;
+    const instruction *in;
 } thread_copy;
 
 typedef struct warp {
@@ -75,6 +77,7 @@ typedef struct warp {
     int line;
     uint64_t (*registers)[LANES];
     register_state *states;
+    uint32_t *visits; /* how often it has reached each instruction */
     uint64_t discarded[LANES];
     uint8_t *local;
     uint32_t carries;
@@ -84,9 +87,11 @@ typedef struct warp {
     QUEUE(thread_copy) copies[LANES];
     int copy_groups[LANES], bulk_groups[LANES]; /* how many each thread has committed */
     uint32_t fence_period;                      /* 1, and one more for each wgmma.fence */
-    int products_issued;
+    int products_issued, products_awaited;
+    const instruction *last_product;
     QUEUE(int) product_groups; /* `products_issued` at each commit */
     int register_allowance, cluster_arrivals;
+    synchronisation synchronisation;
 } warp;
 
 typedef struct named_barrier {
@@ -117,6 +122,7 @@ typedef struct block {
     warpgroup warpgroups[MAX_WARPS / 4];
     uint8_t *shared; /* indexed by shared address */
     shadow *shadow;
+    block_record *record;
     named_barrier barriers[NAMED_BARRIERS];
     QUEUE(mbarrier) mbarriers;
     QUEUE(struct bulk_copy) bulk_copies;
@@ -153,6 +159,17 @@ typedef struct launch {
     uint64_t spins;  /* polls that saw nothing new, since global memory last changed or a warp last exited */
     bool saw_spin;
     uint64_t deadline;
+
+    uint64_t *executed; /* threads, for each instruction */
+    uint64_t overlapped_trips;
+    QUEUE(uint64_t) stores;
+
+    struct global_shadow *global_shadow;
+    uint64_t *origins; /* of each register, once a conflict has asked */
+    release_chain *system_releases;
+    QUEUE(release_chain *) unvisited;
+    uint64_t searches;
+
     status status;
     failure failure;
 } launch;
@@ -161,10 +178,15 @@ typedef struct launch {
 status run_launch(launch *launch);
 uint64_t nanoseconds_now(void);
 _Noreturn void fault(warp *warp, status status, const char *format, ...) PRINTF_LIKE(3);
+/* Ends the launch if `allocated` is NULL. */
+void *require(launch *launch, void *allocated);
 void *make_room(warp *warp, void *items, int count, int *capacity, size_t size);
 /* YIELD if this read of memory that others write saw what it saw last time. */
 outcome note_poll(warp *warp, uint64_t signature);
 void note_global_change(launch *launch);
+
+/* counts.c */
+void add_counts(const launch *launch);
 
 /* registers.c */
 const uint64_t *unusual_source(warp *warp, const operand *from);
@@ -225,6 +247,9 @@ bool finish_thread_copies_for(block *block, uint32_t barrier);
 bool finish_bulk_copy_for(warp *warp, uint32_t barrier);
 void retire_bulk_copies(block *block);
 void discard_bulk_copies(block *block);
+
+/* warpgroup.c: the warp goes round the loop from `first` to `branch`, with a wgmma of that loop in flight. */
+void note_overlapped_trip(warp *warp, const instruction *first, const instruction *branch);
 
 /* matrix.c: the fragments that mma and wgmma share. Matrices are row-major. */
 enum { MAX_DEPTH = 32, MAX_COLUMNS = 256 };

@@ -36,16 +36,19 @@ static outcome run_load(warp *warp, const instruction *in, uint32_t lanes) {
     find_addresses(warp, &in->operands[1], form->spaces[0], lanes, addresses);
     for (int i = 0; i < form->vector; i++)
         results[i] = destination(warp, item(warp, &in->operands[0], i));
-    bool is_poll = form->has[VOLATILE] || form->has[RELAXED] || form->has[ACQUIRE] || form->has[CV];
+    bool is_poll = is_strong(form);
     EACH_LANE (lane, lanes) {
         const uint8_t *bytes = reach(warp, lane, addresses[lane], size, size, false);
         if (space_of(addresses[lane]) == SHARED && !is_poll)
             note_read(warp, 1U << lane, (uint32_t)addresses[lane], size);
+        else if (space_of(addresses[lane]) == GLOBAL)
+            note_global_read(warp, in, lane, addresses[lane], size);
         for (int i = 0; i < form->vector; i++, bytes += step) {
             results[i][lane] = extend(read_bytes(bytes, step), form->types[0]);
             signature = signature * 31 + addresses[lane] * 7 + results[i][lane];
         }
     }
+    note_acquire(warp, form);
     return is_poll ? note_poll(warp, signature) : NEXT;
 }
 
@@ -57,14 +60,21 @@ static outcome run_store(warp *warp, const instruction *in, uint32_t lanes) {
     find_addresses(warp, &in->operands[0], form->spaces[0], lanes, addresses);
     for (int i = 0; i < form->vector; i++)
         values[i] = source(warp, item(warp, &in->operands[1], i));
+    launch *launch = warp->block->launch;
+    if (space_of(addresses[__builtin_ctz(lanes)]) == GLOBAL && launch->stores.count < TRACED_STORES)
+        *APPEND(warp, launch->stores) = addresses[__builtin_ctz(lanes)];
+    note_release(warp, form);
     EACH_LANE (lane, lanes) {
         uint8_t bytes[16 + sizeof(uint64_t)], *to = reach(warp, lane, addresses[lane], size, size, true);
         for (int i = 0, offset = 0; i < form->vector; i++, offset += step)
             memcpy(bytes + offset, &values[i][lane], sizeof(uint64_t));
         if (space_of(addresses[lane]) == SHARED)
             note_write(warp, 1U << lane, (uint32_t)addresses[lane], size, bytes);
-        else if (space_of(addresses[lane]) == GLOBAL && memcmp(to, bytes, (size_t)size) != 0)
-            note_global_change(warp->block->launch);
+        if (space_of(addresses[lane]) == GLOBAL) {
+            note_global_write(warp, in, lane, addresses[lane], size, to, bytes);
+            if (memcmp(to, bytes, (size_t)size) != 0)
+                note_global_change(launch);
+        }
         if (size == 4)
             __atomic_store_n((uint32_t *)to, (uint32_t)read_bytes(bytes, 4), __ATOMIC_RELEASE);
         else if (size == 8)
@@ -110,11 +120,14 @@ uint64_t combine_atomically(warp *warp, const form *form, type type, uint64_t ol
 }
 
 /* `operands` starts at the address; `results` is NULL for a reduction. */
-static outcome update(warp *warp, const form *form, const operand *results, const operand *operands, uint32_t lanes) {
+static outcome update(warp *warp, const instruction *in, const operand *results, const operand *operands,
+                      uint32_t lanes) {
+    const form *form = in->form;
     type type = form->types[0];
     int size = access_size(warp, form, &operands[1]), step = size / form->vector;
     uint64_t addresses[LANES], signature = 0;
     find_addresses(warp, &operands[0], form->spaces[0], lanes, addresses);
+    note_release(warp, form);
     EACH_LANE (lane, lanes) {
         uint8_t *bytes = reach(warp, lane, addresses[lane], size, size, true);
         bool is_global = space_of(addresses[lane]) == GLOBAL;
@@ -129,6 +142,8 @@ static outcome update(warp *warp, const form *form, const operand *results, cons
                 else
                     value = combine_atomically(warp, form, type, old, given, is_global);
             } while (!replace_bytes(bytes, old, value, step));
+            if (is_global)
+                note_global_write(warp, in, lane, (uintptr_t)bytes, step, &old, &value);
             if (memcmp(&old, &value, (size_t)step) != 0)
                 note_global_change(warp->block->launch);
             if (results)
@@ -136,15 +151,16 @@ static outcome update(warp *warp, const form *form, const operand *results, cons
             signature = signature * 31 + addresses[lane] * 7 + old;
         }
     }
+    note_acquire(warp, form);
     return results ? note_poll(warp, signature) : NEXT;
 }
 
 static outcome run_atomic(warp *warp, const instruction *in, uint32_t lanes) {
-    return update(warp, in->form, &in->operands[0], &in->operands[1], lanes);
+    return update(warp, in, &in->operands[0], &in->operands[1], lanes);
 }
 
 static outcome run_reduction(warp *warp, const instruction *in, uint32_t lanes) {
-    return update(warp, in->form, NULL, &in->operands[0], lanes);
+    return update(warp, in, NULL, &in->operands[0], lanes);
 }
 
 static outcome run_convert_address(warp *warp, const instruction *in, uint32_t lanes) {
@@ -165,8 +181,8 @@ const opcode memory_opcodes[] = {
     {"ld", run_load, 2, 0},
     {"ldu", run_load, 2, 0},
     {"st", run_store, 2, 0},
-    {"atom", run_atomic, 3, 0},
-    {"red", run_reduction, 2, 0},
+    {"atom", run_atomic, 3, ATOMIC},
+    {"red", run_reduction, 2, ATOMIC},
     {"cvta", run_convert_address, 2, 0},
     {"createpolicy", run_create_policy, 1, 0},
     {0},

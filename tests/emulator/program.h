@@ -79,7 +79,15 @@ struct warp;
 struct instruction;
 typedef outcome handler(struct warp *warp, const struct instruction *in, uint32_t lanes);
 
-typedef enum opcode_flag { ON_INTEGERS = 1, ON_FLOATS = 2, WHOLE_WARP = 4, UNTYPED_OK = 8, HOPPER = 16 } opcode_flag;
+typedef enum opcode_flag {
+    ON_INTEGERS = 1,
+    ON_FLOATS = 2,
+    WHOLE_WARP = 4,
+    UNTYPED_OK = 8,
+    HOPPER = 16,
+    ATOMIC = 32,
+    ASYNC_PROXY = 64
+} opcode_flag;
 
 typedef struct opcode {
     const char *name;
@@ -100,6 +108,12 @@ typedef struct form {
     int rank;    /* .2d */
     int m, n, k; /* .m16n8k16 */
 } form;
+
+/* Whether an access is meant to meet other threads' accesses with no barrier between. */
+static inline bool is_strong(const form *form) {
+    const bool *has = form->has;
+    return (form->opcode->flags & ATOMIC) || has[VOLATILE] || has[CV] || has[RELAXED] || has[ACQUIRE] || has[RELEASE];
+}
 
 enum { MAX_OPERANDS = 10 };
 

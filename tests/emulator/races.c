@@ -6,11 +6,13 @@
 typedef struct cell {
     uint64_t writers, readers; /* sets of agents */
     uint32_t lanes;            /* of the writers */
+    uint32_t generic_readers;  /* the warps that read it through the generic proxy */
+    uint32_t reading_lanes;    /* of the latest of those, since they last met */
     int write_line, read_line;
     uint16_t reads_in_flight;
     uint8_t writes_in_flight;
     bool needs_fence : 1; /* written through the generic proxy */
-    bool is_atomic : 1;
+    bool is_atomic : 1, is_mbarrier : 1;
 } cell;
 
 struct shadow {
@@ -19,6 +21,8 @@ struct shadow {
     uint32_t *write_times, *read_times; /* [agent][address]; valid only for the agents that a cell lists */
     history agents[AGENTS];
     uint32_t converged_at[AGENTS];
+    uint32_t active_lanes[AGENTS]; /* those with an access of their own since then */
+    uint32_t silent_lanes[AGENTS]; /* those for which the next publication does not speak */
 };
 
 shadow *create_shadow(uint32_t bytes) {
@@ -41,6 +45,7 @@ void reset_shadow(shadow *s) {
     memset(s->cells, 0, s->bytes * sizeof *s->cells);
     memset(s->agents, 0, sizeof s->agents);
     memset(s->converged_at, 0, sizeof s->converged_at);
+    memset(s->active_lanes, 0, sizeof s->active_lanes);
     for (int agent = 0; agent < AGENTS; agent++)
         s->agents[agent].seen[agent] = 1;
 }
@@ -62,6 +67,7 @@ static void join_clock(uint32_t *to, const uint32_t *from) {
 static void join(history *to, const history *from) {
     join_clock(to->seen, from->seen);
     join_clock(to->fenced, from->fenced);
+    join_clock(to->fenced_global, from->fenced_global);
     join_clock(to->abroad, from->abroad);
 }
 
@@ -81,10 +87,26 @@ void note_visit(shadow *home, int agent, shadow *partner) {
     home->agents[agent].seen[agent]++;
 }
 
+const history *history_of(const shadow *s, int agent) {
+    return &s->agents[agent];
+}
+
+uint32_t last_convergence(const shadow *s, int warp) {
+    return s->converged_at[warp];
+}
+
+void speak_for_warp(shadow *s, int warp, uint32_t lanes) {
+    if (s)
+        s->silent_lanes[warp] = ~lanes;
+}
+
 void publish(shadow *s, int agent, history *to) {
     if (!s)
         return;
+    uint32_t known = to->seen[agent];
     join(to, &s->agents[agent]);
+    if (s->active_lanes[agent] & s->silent_lanes[agent])
+        to->seen[agent] = known > s->converged_at[agent] ? known : s->converged_at[agent];
     s->agents[agent].seen[agent]++;
 }
 
@@ -99,15 +121,20 @@ void observe_agent(shadow *s, int agent, int other) {
 }
 
 void note_convergence(shadow *s, int warp) {
-    if (s)
-        s->converged_at[warp] = s->agents[warp].seen[warp]++;
+    if (!s)
+        return;
+    s->converged_at[warp] = s->agents[warp].seen[warp]++;
+    s->active_lanes[warp] = 0;
 }
 
-void note_proxy_fence(shadow *s, int warp) {
+void note_proxy_fence(shadow *s, int warp, bool on_shared, bool on_global) {
     if (!s)
         return;
     history *own = &s->agents[warp];
-    memcpy(own->fenced, own->seen, sizeof own->fenced);
+    if (on_shared)
+        memcpy(own->fenced, own->seen, sizeof own->fenced);
+    if (on_global)
+        memcpy(own->fenced_global, own->seen, sizeof own->fenced_global);
     own->seen[warp]++;
 }
 
@@ -143,6 +170,8 @@ static inline bool follows_writers(const warp *warp, const shadow *s, uint32_t a
 
 static inline void check_unread(warp *warp, const shadow *s, uint32_t address) {
     const cell *c = &s->cells[address];
+    if (c->is_mbarrier)
+        report(warp, address, "written with no mbarrier.inval after an mbarrier was made there", c->write_line);
     if (c->reads_in_flight)
         report(warp, address, "written while an asynchronous read of it is unfinished", c->read_line);
     if (ordered(s, c->readers, s->read_times, address, s->agents[warp->index].seen) != c->readers)
@@ -166,13 +195,49 @@ static inline bool is_private(const warp *warp, const shadow *s, uint32_t addres
            s->write_times[(size_t)warp->index * s->bytes + address] > s->converged_at[warp->index];
 }
 
+/* The lanes of this warp that have read the byte since they last met. */
+static inline uint32_t recent_readers(const warp *warp, const shadow *s, uint32_t address) {
+    bool is_recent = s->cells[address].readers == (uint64_t)1 << warp->index &&
+                     s->read_times[(size_t)warp->index * s->bytes + address] > s->converged_at[warp->index];
+    return is_recent ? s->cells[address].reading_lanes : 0;
+}
+
+static inline void check_visible(warp *warp, const shadow *s, uint32_t lanes, uint32_t address) {
+    check_readable(warp, s, address);
+    if (!(s->cells[address].lanes & lanes) && is_private(warp, s, address))
+        report(warp, address, "read with no bar.warp.sync after another lane's write", s->cells[address].write_line);
+}
+
+/* The lanes that act alone. Those of ldmatrix and stmatrix wait for each other. */
+static uint32_t note_lanes(const warp *warp, shadow *s, uint32_t lanes) {
+    uint32_t alone = lanes == ALL_LANES ? 0 : lanes;
+    if (s)
+        s->active_lanes[warp->index] |= alone;
+    return alone;
+}
+
+void set_mbarrier(shadow *s, uint32_t address, bool is_live) {
+    for (uint32_t end = address + sizeof(uint64_t); s && address < end; address++)
+        s->cells[address].is_mbarrier = is_live;
+}
+
+void note_mbarrier_use(warp *warp, uint32_t lane, uint32_t address) {
+    shadow *s = warp->block->shadow;
+    if (!s)
+        return;
+    check_visible(warp, s, 1U << lane, address);
+    record_read(s, warp->index, address);
+    s->cells[address].read_line = warp->line;
+}
+
 void note_read(warp *warp, uint32_t lanes, uint32_t address, int size) {
     shadow *s = warp->block->shadow;
+    uint32_t alone = note_lanes(warp, s, lanes);
     for (uint32_t end = address + (uint32_t)size; s && address < end; address++) {
         cell *c = &s->cells[address];
-        check_readable(warp, s, address);
-        if (!(c->lanes & lanes) && is_private(warp, s, address))
-            report(warp, address, "read with no bar.warp.sync after another lane's write", c->write_line);
+        check_visible(warp, s, lanes, address);
+        c->reading_lanes = recent_readers(warp, s, address) | alone;
+        c->generic_readers |= 1U << warp->index;
         record_read(s, warp->index, address);
         c->read_line = warp->line;
     }
@@ -180,6 +245,7 @@ void note_read(warp *warp, uint32_t lanes, uint32_t address, int size) {
 
 void note_write(warp *warp, uint32_t lanes, uint32_t address, int size, const uint8_t *bytes) {
     shadow *s = warp->block->shadow;
+    note_lanes(warp, s, lanes);
     for (uint32_t end = address + (uint32_t)size; s && address < end; address++) {
         cell *c = &s->cells[address];
         bool is_same = *bytes++ == warp->block->shared[address], is_ordered = follows_writers(warp, s, address);
@@ -187,6 +253,8 @@ void note_write(warp *warp, uint32_t lanes, uint32_t address, int size, const ui
             report(warp, address, "written while an asynchronous copy to it is unfinished", c->write_line);
         if (!is_ordered && !is_same)
             report(warp, address, "written with no barrier after another warp's write", c->write_line);
+        if (!is_same && (recent_readers(warp, s, address) & ~lanes))
+            report(warp, address, "written with no bar.warp.sync after another lane's read", c->read_line);
         if (is_ordered) {
             check_unread(warp, s, address);
             *c = (cell){.lanes = is_same && is_private(warp, s, address) ? c->lanes : 0};
@@ -231,17 +299,29 @@ void end_read(warp *warp, int agent, uint32_t address, int size) {
     }
 }
 
-void begin_write(warp *warp, uint32_t address, int size, bool may_repeat) {
+/* Whether the async proxy may overwrite what the generic proxy has read or written. */
+static inline void check_fenced(warp *warp, const shadow *s, uint32_t address) {
+    const cell *c = &s->cells[address];
+    const uint32_t *fenced = s->agents[warp->index].fenced;
+    if (ordered(s, c->generic_readers, s->read_times, address, fenced) != c->generic_readers)
+        report(warp, address, "written by TMA with no fence.proxy.async after an ordinary read", c->read_line);
+    if (c->needs_fence && ordered(s, c->writers, s->write_times, address, fenced) != c->writers)
+        report(warp, address, "written by TMA with no fence.proxy.async after an ordinary write", c->write_line);
+}
+
+void begin_write(warp *warp, uint32_t address, int size, bool is_bulk) {
     shadow *s = warp->block->shadow;
     for (uint32_t end = address + (uint32_t)size; s && address < end; address++) {
         cell *c = &s->cells[address];
         /* Replicas run the same instruction, and one may have finished before another starts. */
-        bool is_replica = may_repeat && c->write_line == warp->line;
+        bool is_replica = !is_bulk && c->write_line == warp->line;
         if (c->writes_in_flight && (!is_replica || c->writes_in_flight == UINT8_MAX))
             report(warp, address, "written while an asynchronous copy to it is unfinished", c->write_line);
         if (!follows_writers(warp, s, address) && !is_replica)
             report(warp, address, "written with no barrier after another warp's write", c->write_line);
         check_unread(warp, s, address);
+        if (is_bulk && warp->index != VISITOR)
+            check_fenced(warp, s, address);
         *c = (cell){.writes_in_flight = c->writes_in_flight + 1, .write_line = warp->line};
     }
 }

@@ -61,7 +61,7 @@ static _Noreturn void give_up(const block *block, const char *why) {
     stop(launch, LAUNCH_TIMEOUT);
 }
 
-static void *require(launch *launch, void *allocated) {
+void *require(launch *launch, void *allocated) {
     if (!allocated) {
         snprintf(launch->failure.message, MESSAGE_BYTES, "out of memory");
         stop(launch, OUT_OF_MEMORY);
@@ -132,7 +132,10 @@ static void run_path(warp *warp, path from) {
         const instruction *in = &code[position];
         warp->line = in->line;
         uint32_t lanes = in->guard.kind == ABSENT ? from.lanes : from.lanes & true_lanes(warp, &in->guard);
-        switch (lanes ? execute(warp, in, lanes) : NEXT) {
+        warp->visits[position]++;
+        outcome result = lanes ? execute(warp, in, lanes) : NEXT;
+        launch->executed[position] += result == STALL ? 0 : (uint64_t)__builtin_popcount(lanes);
+        switch (result) {
         case NEXT: continue;
         case STALL: add_path(warp, position, from.lanes, true); return;
         case YIELD: add_path(warp, position + 1, from.lanes, true); return;
@@ -207,6 +210,7 @@ static void run_cluster(block *first) {
             if (next && next->is_running && !run_round(next)) {
                 retire_bulk_copies(next);
                 next->is_running = false;
+                note_block_end(launch);
             }
         }
         if (unfinished_in(first) && nanoseconds_now() > launch->deadline)
@@ -221,7 +225,7 @@ static void create_block(launch *launch, int slot) {
     created->visitor.block = created;
     created->visitor.index = VISITOR;
     created->shared = require(launch, malloc(launch->shared_end));
-    if (launch->finds_races && launch->shared_end > SHARED_ORIGIN)
+    if (launch->finds_races)
         created->shadow = require(launch, create_shadow(launch->shared_end));
     for (int i = 0; i < launch->warp_count; i++) {
         warp *warp = &created->warps[i];
@@ -229,6 +233,7 @@ static void create_block(launch *launch, int slot) {
         warp->index = i;
         warp->registers = require(launch, malloc((size_t)kernel->register_count * sizeof *warp->registers));
         warp->states = require(launch, malloc((size_t)kernel->register_count * sizeof *warp->states));
+        warp->visits = require(launch, malloc((size_t)kernel->length * sizeof *warp->visits));
         warp->local = require(launch, malloc((size_t)kernel->local_bytes * LANES + 1));
     }
 }
@@ -237,6 +242,7 @@ static void destroy_block(block *block) {
     for (warp *warp = block->warps; warp < block->warps + MAX_WARPS; warp++) {
         free(warp->registers);
         free(warp->states);
+        free(warp->visits);
         free(warp->local);
         free(warp->product_groups.items);
         for (int lane = 0; lane < LANES; lane++)
@@ -259,6 +265,9 @@ static void start_warp(warp *warp) {
     warp->path_count = 1;
     warp->fence_period = 1;
     warp->products_issued = warp->product_groups.count = warp->register_allowance = warp->cluster_arrivals = 0;
+    warp->products_awaited = 0;
+    warp->synchronisation = (synchronisation){0};
+    memset(warp->visits, 0, (size_t)launch->kernel->length * sizeof *warp->visits);
     memset(warp->polls, 0, sizeof warp->polls);
     memset(warp->states, 0, (size_t)launch->kernel->register_count * sizeof *warp->states);
     memset(warp->local, 0xff, (size_t)launch->kernel->local_bytes * LANES);
@@ -270,6 +279,7 @@ static void start_block(block *block, uint64_t number) {
     const launch *launch = block->launch;
     block->is_running = true;
     block->number = number;
+    block->record = NULL;
     for (int axis = 0; axis < 3; number /= launch->grid[axis++])
         block->index[axis] = (unsigned)(number % launch->grid[axis]);
     memset(block->shared, 0xff, launch->shared_end); /* not a number in any format */
@@ -299,6 +309,7 @@ static void start_cluster(launch *launch, int slot, uint64_t number) {
 
 static void run_grid(launch *launch) {
     uint64_t total = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2], started = 0;
+    launch->executed = require(launch, calloc((size_t)launch->kernel->length, sizeof *launch->executed));
     for (int idle_sweeps = 0;;) {
         uint64_t events = launch->events;
         const block *unfinished = NULL;
@@ -335,6 +346,12 @@ status run_launch(launch *launch) {
     set_host_rounding(NEAREST_EVEN);
     for (int slot = 0; slot < MAX_RESIDENT_BLOCKS && launch->blocks[slot]; slot++)
         destroy_block(launch->blocks[slot]);
+    add_counts(launch);
+    destroy_global_shadow(launch);
+    free(launch->executed);
+    free(launch->stores.items);
+    free(launch->origins);
+    free(launch->unvisited.items);
     close(launch->probe[0]);
     close(launch->probe[1]);
     return launch->status;

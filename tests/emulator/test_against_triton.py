@@ -4,11 +4,17 @@ Triton's code is known to be right on the hardware, so these tests tie the emula
 and swizzles to something other than our own compiler's. They need Triton installed, but no GPU.
 """
 
+import importlib
+import os
+
 import ml_dtypes
 import numpy as np
 import pytest
 
-triton = pytest.importorskip("triton", minversion="3.6")
+if os.environ.get("TILEWRIGHT_TEST_REQUIRE_TOOLS") == "1":
+    triton = importlib.import_module("triton")
+else:
+    triton = pytest.importorskip("triton", minversion="3.6")
 tl = triton.language
 
 TYPES = {

@@ -1,5 +1,7 @@
 """The emulator finds each mistake that it claims to find, and accepts the same program with the mistake put right."""
 
+import ctypes
+
 import numpy as np
 import pytest
 
@@ -17,6 +19,9 @@ PRODUCT = """shr.u32 %r1, %pool, 4; cvt.u64.u32 %d0, %r1; or.b64 %d0, %d0, 0x100
     wgmma.commit_group.sync.aligned;"""
 FENCE, READY = "wgmma.fence.sync.aligned;", FILL + "fence.proxy.async; bar.sync 0;"
 DRAIN = "wgmma.wait_group.sync.aligned {};"
+FROM_REGISTERS = PRODUCT.replace("%d0, %d0, 0, 1, 1, 0, 0", "{%r12, %r13, %r14, %r15}, %d0, 0, 1, 1, 0")
+REPEAT = "add.u32 %r6, %r6, 1; setp.lt.u32 %p2, %r6, 3; @%p2 bra loop;"
+PREPARED, FETCH = MBARRIER.format(1), BULK_LOAD.format(256) + WAIT
 
 # Each has a message, and a program in which <wrong|right> marks the mistake.
 MISTAKES = {
@@ -58,24 +63,92 @@ MISTAKES = {
         READY + FENCE + PRODUCT + DRAIN.format("<1|0>") + "mov.b32 %r2, %r8;",
     ),
     "operand in flight": ("race", READY + FENCE + PRODUCT + DRAIN.format("<1|0>") + "bar.sync 0;" + FILL),
+    "lane's write after read": (
+        "no bar.warp.sync after another lane's read",
+        STORE_OWN + "bar.sync 0;" + LOAD_OTHER.format(1) + "<|bar.warp.sync -1;> st.shared.u32 [%r0], 999;",
+    ),
+    "one lane arrives for a warp": (
+        "no barrier after another warp's",
+        MBARRIER.format(4) + STORE_OWN + "<|bar.warp.sync -1;> elect.sync _|%p3, -1;"
+        "@%p3 mbarrier.arrive.shared.b64 _, [%r7];" + WAIT + LOAD_OTHER.format(32),
+    ),
+    "TMA after a read": (
+        "no fence.proxy.async after an ordinary read",
+        PREPARED + "ld.shared.u32 %r1, [%pool]; fence.proxy.async<.global|.shared::cta>; bar.sync 0;" + FETCH,
+    ),
+    "TMA after a write": (
+        "no fence.proxy.async after an ordinary write",
+        PREPARED + FILL + "bar.sync 0; <|fence.proxy.async;>" + FETCH,
+    ),
+    "TMA after a global write": (
+        "global address.*no fence.proxy.async",
+        PREPARED + "st.global.u32 [%a0], 1; fence.proxy.async<.shared::cta|.global>; bar.sync 0;" + FETCH,
+    ),
+    "TMA store after a write": (
+        "no fence.proxy.async",
+        FILL + "<|fence.proxy.async;> bar.sync 0; setp.eq.u32 %p0, %t, 0;"
+        "@%p0 cp.async.bulk.global.shared::cta.bulk_group [%a0], [%pool], 256;"
+        "cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;",
+    ),
+    "buffer reused under cp.async": (
+        "written while an asynchronous copy",
+        OWN_ROW + "cp.async.cg.shared.global [%r0], [%a0], 16; <|cp.async.wait_all;> bar.sync 0;" + FILL,
+    ),
+    "buffer reused under TMA": (
+        "written while an asynchronous copy",
+        PREPARED + BULK_LOAD.format(256) + f"<|{WAIT}> bar.sync 0;" + FILL,
+    ),
+    "TMA under wgmma": (
+        "written while an asynchronous read",
+        PREPARED + READY + FENCE + PRODUCT + DRAIN.format("<1|0>") + "bar.sync 0;" + FETCH,
+    ),
+    "mbarrier overwritten": (
+        "no mbarrier.inval",
+        PREPARED + "<|@%p0 mbarrier.inval.shared.b64 [%r7];> @%p0 st.shared.u32 [%r7+4], 5;",
+    ),
+    "sums written in flight": (
+        "written before wgmma.wait_group",
+        READY + FENCE + PRODUCT + DRAIN.format("<1|0>") + "mov.b32 %r8, 0;",
+    ),
+    "operand written in flight": (
+        "written before wgmma.wait_group",
+        READY + FENCE + FROM_REGISTERS + DRAIN.format("<1|0>") + "mov.b32 %r12, 0;",
+    ),
+    "operand in flight at a branch": (
+        "branches back while wgmma reads registers",
+        f"{READY} mov.b32 %r6, 0; loop: {DRAIN.format(0)} mov.b32 %r12, 0; {FENCE} {FROM_REGISTERS}"
+        f"{DRAIN.format('<1|0>')} {REPEAT} {DRAIN.format(0)}",
+    ),
     "divergent branch": ("marked uniform", "setp.eq.u32 %p0, %t, 0; @%p0 bra<.uni|> end; end: ret;"),
     "undeclared": ("not declared", "mov.u32 %r<16|15>, 0;"),
 }
 
 
-def choose(program, side):
-    head, _, rest = program.partition("<")
-    choices, _, tail = rest.partition(">")
-    return head + choices.split("|")[side] + tail
-
-
 @pytest.mark.parametrize("name", MISTAKES)
 def test_mistake(device, name):
     message, program = MISTAKES[name]
-    data = device.array(np.zeros(64, np.int32))
-    device.run(choose(program, 1), data, threads=128, shared=8192)
-    with pytest.raises(device.Error, match=message + r"[\s\S]*PTX line \d+"):
-        device.run(choose(program, 0), data, threads=128, shared=8192)
+    device.run_both(message, program, [np.zeros(64, np.int32)], threads=128, shared=8192)
+
+
+def test_only_what_runs_is_counted(device):
+    loop = f"mov.b32 %r6, 0; loop: {FENCE} {PRODUCT} {DRAIN.format(1)} {REPEAT} {DRAIN.format(0)}"
+    skipped = "setp.lt.u32 %p0, %t, 5; @%p0 neg.s32 %r0, %t; bra end; abs.s32 %r0, %t; end: ret;"
+    device.driver.emulator_reset_counts()
+    device.run(READY + loop + skipped, threads=128, shared=8192, grid=(2,))
+    counts = {}
+    take = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_uint64)
+    device.driver.emulator_each_count(take(lambda name, count: counts.update({name.decode(): count / 2})))
+    expected = {
+        "blocks": 1,
+        "neg.s32": 5,
+        "abs.s32": None,
+        "bar.sync": 128,
+        "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 shared": 3 * 128,
+        "wgmma.wait_group.sync.aligned 1": 3 * 128,
+        "wgmma.wait_group.sync.aligned 0": 128,
+        "trips with a wgmma in flight": 2 * 128,
+    }
+    assert {name: counts.get(name) for name in expected} == expected
 
 
 @pytest.mark.parametrize(
@@ -170,7 +243,7 @@ def test_a_block_may_wait_for_a_later_one(device):
 CLUSTER = """mov.u32 %r5, %cluster_ctarank; xor.b32 %r6, %r5, 1; setp.eq.u32 %p2, %r5, 0;
     add.u32 %r7, %pool, 4096; mbarrier.init.shared.b64 [%r7], 1; mbarrier.init.shared.b64 [%r7+8], 1;
     mapa.shared::cluster.u32 %r4, %r7, %r6; fence.mbarrier_init.release.cluster; {meet}
-    ld.shared.u32 %r1, [%pool]; mbarrier.arrive.expect_tx.shared.b64 _, [%r7], 256;
+    ld.shared.u32 %r1, [%pool]; fence.proxy.async; mbarrier.arrive.expect_tx.shared.b64 _, [%r7], 256;
     @!%p2 st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%r4+16], {{1, 2, 3, 4}}, [%r4+8];
     @!%p2 bra receive; mbarrier.arrive.expect_tx.shared.b64 _, [%r7+8], 16;
     ready: mbarrier.try_wait.parity.shared.b64 %p1, [%r7+8], 0; @!%p1 bra ready;

@@ -127,6 +127,7 @@ static outcome run_multiply(warp *warp, const instruction *in, uint32_t lanes) {
         *APPEND(warp, group->products) =
             (product){.in = in, .right = right, .left_sign = sign_at(warp, in, 4), .right_sign = sign_at(warp, in, 5)};
     product *p = &group->products.items[position];
+    warp->last_product = in;
     if (p->in != in || p->right.start != right.start)
         fault(warp, LAUNCH_FAILED, "the warps of a warpgroup disagree about a wgmma");
     p->accumulates[member] = is_set(warp, in, 3) != in->operands[3].negated;
@@ -183,8 +184,24 @@ static outcome run_wait(warp *warp, const instruction *in, uint32_t lanes) {
         memmove(oldest, oldest + 1, (size_t)--group->products.count * sizeof *oldest);
         group->finished++;
     }
+    if (last_group >= 0 && warp->products_awaited < warp->product_groups.items[last_group])
+        warp->products_awaited = warp->product_groups.items[last_group];
     observe_agent(warp->block->shadow, warp->index, FIRST_MATRIX_UNIT + warp->index / 4);
     return NEXT;
+}
+
+/* ptxas takes a first operand that the next trip computes afresh to be dead at the branch, and gives its registers to
+ * other values while the wgmma still reads them. A wait at the top of the next trip is too late. */
+void note_overlapped_trip(warp *warp, const instruction *first, const instruction *branch) {
+    warp->block->launch->overlapped_trips += LANES;
+    for (const instruction *in = first; in < branch; in++) {
+        bool is_list = in->operands[0].kind == LIST;
+        for (int i = 0; i < (is_list ? in->operands[0].count : 1); i++) {
+            const operand *to = is_list ? &in->operands[0].items[i] : &in->operands[0];
+            if (to->kind == REGISTER && warp->states[to->index].feeding)
+                fault(warp, LAUNCH_FAILED, "a loop branches back while wgmma reads registers that the loop writes");
+        }
+    }
 }
 
 static outcome run_commit(warp *warp, const instruction *in, uint32_t lanes) {

@@ -40,7 +40,7 @@ def tester(request):
     if request.param == "gpu" and not os.path.exists("/dev/nvidiactl"):
         pytest.skip("no GPU")
     if request.param.startswith("sm_") and not trial.find_emulator():
-        pytest.skip("the emulator is not built")
+        request.getfixturevalue("missing_tool")("the emulator is not built")
     with trial.Tester(trial.Settings(request.param)) as opened:
         yield opened
 

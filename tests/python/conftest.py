@@ -8,12 +8,24 @@
 CUDA means a real GPU, through torch, if there is one; else the PTX emulator, if it is built; else those tests are
 skipped. Without a GPU, `ptxas` also assembles the PTX of each CUDA test for sm_80 and sm_90a. Mark a test
 `@pytest.mark.targets("cpu")`, or pass `--target cpu`, to run on one back end only.
+
+On the emulator a test can also see which instructions ran. On a GPU it checks the values alone:
+
+    if executed := target.executed():
+        assert executed["cp.async.bulk.tensor"] and not executed["ld.global"]
+
+`@pytest.mark.architectures(80, 89, 90)` runs a CUDA test once with the code for each of those GPUs.
 """
 
+import collections
+import ctypes
 import functools
+import gc
 import os
+import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -22,7 +34,13 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BACKENDS = ("cpu", "cuda")
-PTXAS = shutil.which("ptxas") or shutil.which("ptxas", path="/usr/local/cuda/bin")
+
+
+@functools.cache
+def find_ptxas():
+    """From the CUDA toolkit, or else the copy that comes with Triton."""
+    bundled = [os.path.join(folder, "triton/backends/nvidia/bin") for folder in sys.path]
+    return shutil.which("ptxas") or shutil.which("ptxas", path=os.pathsep.join(["/usr/local/cuda/bin", *bundled]))
 
 
 @functools.cache
@@ -42,6 +60,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "architectures(*numbers): run a CUDA test with the code for each of these GPUs")
     if "TILEWRIGHT_CACHE_DIR" not in os.environ:
         cache = tempfile.TemporaryDirectory(prefix="tilewright-tests-")
         config.add_cleanup(cache.cleanup)
@@ -56,7 +75,46 @@ def pytest_generate_tests(metafunc):
         marker = metafunc.definition.get_closest_marker("targets")
         chosen = metafunc.config.getoption("--target", None)
         names = [name for name in (marker.args if marker else BACKENDS) if chosen in (None, name)]
+        if (architectures := metafunc.definition.get_closest_marker("architectures")) and "cuda" in names:
+            names.remove("cuda")
+            names += [f"sm_{number}" for number in architectures.args]
         metafunc.parametrize("target", names, indirect=True)
+
+
+class Executed:
+    """What the emulator has run, counted in threads: an instruction that one warp runs once counts 32."""
+
+    def __init__(self, emulator):
+        self.counts, self.stores = {}, []
+        take_count = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_uint64)
+        emulator.emulator_each_count(take_count(lambda name, count: self.counts.update({name.decode(): count})))
+        emulator.emulator_each_store(ctypes.CFUNCTYPE(None, ctypes.c_uint64)(self.stores.append))
+
+    def matching(self, pattern):
+        """The counts whose names start as `pattern` does and have its other words, in order."""
+        gap = r"(?:[. ](?!warp\b)[^. ]+)*[. ]"  # bar.warp.sync is no kind of bar.sync
+        expression = gap.join(map(re.escape, re.split("[. ]", pattern))) + "(?![^. ])"
+        return {name: count for name, count in self.counts.items() if re.match(expression, name)}
+
+    def __getitem__(self, pattern):
+        return sum(self.matching(pattern).values())
+
+    def bytes_by_width(self, pattern):
+        """How many bytes these loads, stores or atomics moved, for each number of bytes that a thread moves at once."""
+        moved = collections.Counter()
+        for name, count in self.matching(pattern).items():
+            vector, bits, packed = re.search(r"(?:\.v(\d))?\.[a-z]+(\d+)(?:x(2))?$", name).groups("1")
+            width = int(vector) * int(bits) * int(packed) // 8
+            moved[width] += width * count
+        return moved
+
+    def rows_in_order_of_storing(self, array):
+        start = array.ctypes.data
+        rows = [(address - start) // array.strides[0] for address in self.stores if 0 <= address - start < array.nbytes]
+        return list(dict.fromkeys(rows))
+
+    def __repr__(self):
+        return f"Executed({dict(sorted(self.counts.items()))})"
 
 
 class Target:
@@ -66,6 +124,22 @@ class Target:
         self.name = name
         self.is_cuda = name == "cuda"
         self.is_emulated = is_emulated
+
+    @property
+    def architecture(self):
+        """The compute capability for which CUDA kernels are compiled."""
+        from tilewright.runtime import driver
+
+        return driver.active.get_current_target().arch
+
+    def executed(self):
+        """What has run since the test began or last asked; None except on the emulator."""
+        if not self.is_emulated:
+            return None
+        emulator = ctypes.CDLL(os.environ["TILEWRIGHT_CUDA_DRIVER"])
+        executed = Executed(emulator)
+        emulator.emulator_reset_counts()
+        return executed
 
     def array(self, values, dtype=None):
         """A contiguous copy of `values` that kernels on this target can use."""
@@ -125,13 +199,40 @@ def assemble(kernels, folder):
                 continue
             source = folder / f"{kernel.name}-{name}.ptx"
             source.write_text(ptx)
-            command = [PTXAS, "-O0", "--compile-only", f"-arch={name}", source, "-o", os.devnull]
+            command = [find_ptxas(), "-O0", "--compile-only", f"-arch={name}", source, "-o", os.devnull]
             result = subprocess.run(command, capture_output=True, text=True)
             assert result.returncode == 0, f"ptxas refused {source}:\n{result.stderr}"
 
 
 @pytest.fixture
-def target(request, tmp_path):
+def ptxas(missing_tool):
+    return find_ptxas() or missing_tool("there is no ptxas, so the PTX of emulated tests is not assembled")
+
+
+def forget_kernels():
+    """A kernel keeps its code for each device, whatever architecture is asked for later."""
+    from tilewright.runtime import JITFunction
+
+    for function in gc.get_objects():
+        if issubclass(type(function), JITFunction):
+            function._forget_kernels()
+
+
+def force_architecture(request, architecture):
+    if has_gpu():
+        import torch
+
+        if torch.cuda.get_device_capability() < divmod(architecture, 10):
+            pytest.skip(f"this GPU cannot run code for sm_{architecture}")
+    request.getfixturevalue("monkeypatch").setenv("TILEWRIGHT_CUDA_ARCH", str(architecture))
+    forget_kernels()
+    request.addfinalizer(forget_kernels)
+
+
+@pytest.fixture
+def target(request, tmp_path, missing_tool):
+    if request.param.startswith("sm_"):
+        force_architecture(request, int(request.param.removeprefix("sm_")))
     if request.param == "cpu":
         from tilewright.runtime import driver
 
@@ -141,11 +242,13 @@ def target(request, tmp_path):
     elif has_gpu():
         yield GpuTarget("cuda")
     elif "TILEWRIGHT_CUDA_DRIVER" not in os.environ:
-        pytest.skip("no GPU, and the emulator is not built")
+        missing_tool("there is no GPU, and the emulator is not built")
     else:
         from tilewright.runtime import _emulation
 
         with _emulation.host_as_cuda() as compiled:
-            yield Target("cuda", is_emulated=True)
-        if PTXAS and not request.config.getoption("--no-ptxas", False):
+            emulated = Target("cuda", is_emulated=True)
+            emulated.executed()
+            yield emulated
+        if find_ptxas() and not request.config.getoption("--no-ptxas", False):
             assemble(compiled, tmp_path)

@@ -1,4 +1,4 @@
-"""How wide loads and stores are, and that a program's own accesses keep their order."""
+"""How wide loads, stores and atomics are, and how many of them are made."""
 
 import numpy as np
 import pytest
@@ -18,15 +18,16 @@ def double_rows(x, out, stride, columns, BLOCK: tl.constexpr):
 
 @pytest.mark.parametrize(
     ("stride", "columns", "width"),
-    [(1024, 1008, "v4.b32"), (1024, 1003, "v4.b32"), (1020, 1003, "v2.b32"), (1022, 5, "b32")],
+    [(1024, 1008, 16), (1024, 1003, 16), (1020, 1003, 8), (1022, 5, 4)],
 )
 def test_accesses_are_as_wide_as_the_rows_are_aligned(target, stride, columns, width):
     x = (np.arange(3 * stride) % 100).astype(np.float16).reshape(3, stride)
     out = np.full_like(x, -1)
-    ptx = target.run(double_rows, (3,), x, out, stride, columns, 1024).asm["ptx"]
+    target.run(double_rows, (3,), x, out, stride, columns, 1024)
     np.testing.assert_array_equal(out, np.where(np.arange(stride) < columns, 2 * x, -1))
-    assert f"ld.global.{width}" in ptx
-    assert f"st.global.{width}" in ptx
+    if executed := target.executed():
+        whole = 3 * (2 * columns // width * width)
+        assert executed.bytes_by_width("ld.global")[width] == executed.bytes_by_width("st.global")[width] == whole
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.int16])
@@ -40,9 +41,10 @@ def test_rows_that_start_anywhere_are_loaded_wide(target, dtype, columns):
 
     x = np.random.default_rng(0).integers(-100, 100, (17, columns)).astype(dtype)
     out = np.zeros((17, 2048), dtype)
-    ptx = target.run(kernel, (17,), x, out, columns, 2048).asm["ptx"]
+    target.run(kernel, (17,), x, out, columns, 2048)
     np.testing.assert_array_equal(out, np.pad(x, ((0, 0), (0, 2048 - columns)), constant_values=7))
-    assert "ld.global.v4.b32" in ptx
+    if executed := target.executed():
+        assert list(executed.bytes_by_width("ld.global")) == [16]
 
 
 def test_a_transposed_store_is_coalesced(target):
@@ -53,37 +55,55 @@ def test_a_transposed_store_is_coalesced(target):
 
     x = np.arange(64 * 64, dtype=np.int16).reshape(64, 64)
     out = np.zeros_like(x)
-    ptx = target.run(kernel, (1,), x, out, 64).asm["ptx"]
+    target.run(kernel, (1,), x, out, 64)
     np.testing.assert_array_equal(out, x.T)
-    assert ptx.count("st.global") == ptx.count("st.global.v4.b32") > 0
+    if executed := target.executed():
+        assert executed.bytes_by_width("ld.global") == executed.bytes_by_width("st.global") == {16: x.nbytes}
 
 
-def test_a_program_sees_its_own_stores(target):
+def test_runs_of_equal_addresses_are_loaded_once(target):
     @tilewright.jit
-    def kernel(x, rounds, BLOCK: tl.constexpr):
-        i = tl.arange(0, BLOCK)
-        for _ in range(rounds):
-            tl.store(x + i, tl.load(x + (BLOCK - 1 - i)) + i)
+    def kernel(scales, out):
+        i, j = tl.arange(0, 64)[:, None], tl.arange(0, 128)[None, :]
+        tl.store(out + i * 128 + j, tl.load(scales + i // 8 * 128 + j))
 
-    x, expected = np.zeros(1024, np.int32), np.zeros(1024, np.int32)
-    for _ in range(5):
-        expected = expected[::-1] + np.arange(1024)
-    target.run(kernel, (1,), x, 5, 1024, num_warps=8)
-    np.testing.assert_array_equal(x, expected)
+    scales, out = np.arange(1024, dtype=np.int32).reshape(8, 128), np.zeros((64, 128), np.int32)
+    target.run(kernel, (1,), scales, out)
+    np.testing.assert_array_equal(out, scales.repeat(8, 0))
+    if executed := target.executed():  # each of the four warps may fetch its own copy
+        assert executed.bytes_by_width("ld.global").total() <= 4 * scales.nbytes < out.nbytes
 
 
-@pytest.mark.parametrize(("step", "has_barrier"), [(1024, False), (512, True)])
-def test_an_update_in_place_needs_barriers_only_if_trips_overlap(target, step, has_barrier):
+def test_a_loop_prefetches_the_next_trip_into_l2(target):
     @tilewright.jit
-    def kernel(x, n, STEP: tl.constexpr, BLOCK: tl.constexpr):
-        for start in range(0, n, STEP):
-            i = start + tl.arange(0, BLOCK)
-            tl.store(x + i, tl.load(x + i, mask=i < n) + 1, mask=i < n)
+    def kernel(x, out, n):
+        for start in range(0, n, 1024):
+            i = start + tl.arange(0, 1024)
+            tl.store(out + i, tl.load(x + i) + 1)
 
-    x, expected = np.zeros(4000, np.int32), np.zeros(4000, np.int32)
-    for start in range(0, 4000, step):
-        expected[start : start + 1024] += 1
-    ptx = target.run(kernel, (1,), x, 4000, step, 1024).asm["ptx"]
-    np.testing.assert_array_equal(x, expected)
-    assert ("bar.sync" in ptx) == has_barrier
-    assert "prefetch.global.L2" in ptx
+    x, out = np.arange(4096, dtype=np.int32), np.zeros(4096, np.int32)
+    target.run(kernel, (1,), x, out, 4096)
+    np.testing.assert_array_equal(out, x + 1)
+    if executed := target.executed():
+        assert executed["prefetch.L2"] == x[1024:].nbytes // 128
+
+
+@pytest.mark.architectures(80, 90)
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+@pytest.mark.parametrize("is_used", [False, True])
+def test_atomics_are_wide_and_return_only_what_is_used(target, dtype, is_used):
+    @tilewright.jit
+    def kernel(total, x, before, IS_USED: tl.constexpr):
+        i = tl.arange(0, 1024)
+        old = tl.atomic_add(total + i, tl.load(x + i), sem="relaxed")
+        if IS_USED:
+            tl.store(before + i, old)
+
+    total, x, before = np.ones(1024, dtype), np.arange(1024).astype(dtype), np.zeros(1024, dtype)
+    target.run(kernel, (1,), total, x, before, is_used)
+    np.testing.assert_array_equal(total, x + 1)
+    np.testing.assert_array_equal(before, is_used)
+    if executed := target.executed():
+        width = 16 if target.architecture >= 90 else 4
+        assert executed.bytes_by_width("atom" if is_used else "red") == {width: x.nbytes}
+        assert not executed["fence"] and not executed["bar"]

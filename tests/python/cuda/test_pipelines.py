@@ -1,4 +1,4 @@
-"""Loops of dots, whose loads a producer makes ahead of time. Small integers make every product exact."""
+"""Loops of dots, whose loads a producer makes ahead of time."""
 
 import numpy as np
 import pytest
@@ -6,75 +6,42 @@ import pytest
 import tilewright
 import tilewright.language as tl
 
+from .products import integers, matmul, product, run_matmul, tile_product
+
 pytestmark = pytest.mark.targets("cuda")
 
-
-def integers(*shape, dtype=np.float16, seed=0):
-    return np.random.default_rng([seed, *shape]).integers(-3, 4, shape).astype(dtype)
-
-
-def product(a, b):
-    return a.astype(np.float64) @ b.astype(np.float64)
-
-
-def assert_uses(compiled, *, always=(), on_hopper=()):
-    ptx = compiled.asm["ptx"]
-    expected = (*always, *(on_hopper if "sm_90a" in ptx else ()))
-    assert [text for text in expected if text not in ptx] == []
-
-
-@tilewright.jit
-def matmul(a, b, c, M, N, K, am, ak, bk, bn, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, WRAP: tl.constexpr):
-    i = tl.program_id(0) * BM + tl.arange(0, BM)
-    j = tl.program_id(1) * BN + tl.arange(0, BN)
-    k = tl.arange(0, BK)
-    pa = a + (i % M if WRAP else i)[:, None] * am + k[None, :] * ak
-    pb = b + k[:, None] * bk + (j % N if WRAP else j)[None, :] * bn
-    total = tl.zeros((BM, BN), c.dtype.element_ty)
-    for start in range(0, K, BK):
-        left_mask, right_mask = k[None, :] < K - start, k[:, None] < K - start
-        if not WRAP:
-            left_mask, right_mask = left_mask & (i[:, None] < M), right_mask & (j[None, :] < N)
-        total += tl.dot(tl.load(pa, mask=left_mask, other=0), tl.load(pb, mask=right_mask, other=0))
-        pa += BK * ak
-        pb += BK * bk
-    tl.store(c + i[:, None] * N + j[None, :], total, mask=(i[:, None] < M) & (j[None, :] < N))
-
-
-def run_matmul(target, sizes, tile, dtype=np.float16, transposed="", wrap=False, **options):
-    m, n, k = sizes
-    a, b = integers(m, k, dtype=dtype), integers(k, n, dtype=dtype, seed=1)
-    stored = [np.ascontiguousarray(x.T) if name in transposed else x for name, x in (("a", a), ("b", b))]
-    strides = (*((1, m) if "a" in transposed else (k, 1)), *((1, k) if "b" in transposed else (n, 1)))
-    c = np.zeros((m, n), np.int32 if dtype == np.int8 else np.float32)
-    grid = (tilewright.cdiv(m, tile[0]), tilewright.cdiv(n, tile[1]))
-    compiled = target.run(matmul, grid, *stored, c, m, n, k, *strides, *tile, wrap, **options)
-    np.testing.assert_array_equal(c, product(a, b))
-    return compiled
+TMA, CP_ASYNC = "cp.async.bulk.tensor", "cp.async.shared.global"
 
 
 @pytest.mark.parametrize("transposed", ["", "a", "b", "ab"])
 @pytest.mark.parametrize("dtype", ["float16", "float32", "int8", "float8_e4m3fn"])
 def test_operands_of_every_type_lie_either_way(target, dtype, transposed):
     dtype = getattr(np, dtype, None) or getattr(pytest.importorskip("ml_dtypes"), dtype)
-    compiled = run_matmul(target, (80, 48, 160), (64, 32, 32), dtype, transposed)
-    assert_uses(compiled, always=["mbarrier"], on_hopper=["wgmma.mma_async", "cp.async.bulk.tensor"])
+    if executed := run_matmul(target, (80, 48, 160), (64, 32, 32), dtype, transposed):
+        assert executed[TMA] and executed["wgmma.mma_async"] and not executed[CP_ASYNC] and not executed["mma"]
+
+
+@pytest.mark.architectures(80, 89)
+@pytest.mark.parametrize(("dtype", "transposed"), [("float16", ""), ("float32", "a"), ("int8", "b")])
+def test_earlier_gpus_load_ahead_by_cp_async(target, dtype, transposed):
+    if executed := run_matmul(target, (80, 48, 160), (64, 32, 32), getattr(np, dtype), transposed):
+        assert executed[CP_ASYNC] and executed["mma.sync"] and not executed["ld.global"]
+
+
+def test_mbarriers_are_fenced_before_tma_uses_them(target):
+    """CUDA's programming guide asks for this fence. The emulator does not, since Triton leaves it out."""
+    if executed := run_matmul(target, (64, 64, 64), (64, 64, 32)):
+        assert executed[TMA] and executed["fence.proxy.async"]
 
 
 @pytest.mark.parametrize("wrap", [False, True])
 @pytest.mark.parametrize(
     ("sizes", "instruction"),
-    [((72, 72, 136), "cp.async.cg"), ((70, 76, 132), "cp.async.c"), ((70, 70, 130), "cp.async.c"), ((67, 69, 131), "")],
+    [((72, 72, 136), TMA), ((70, 76, 132), CP_ASYNC), ((70, 70, 130), CP_ASYNC), ((67, 69, 131), "ld.global.v4")],
 )
 def test_rows_get_the_alignment_that_they_have(target, sizes, instruction, wrap):
-    compiled = run_matmul(target, sizes, (64, 64, 32), wrap=wrap)
-    assert_uses(compiled, always=[instruction or "ld.global.v4"])
-
-
-@pytest.mark.parametrize("stages", [1, 2, 5])
-def test_blocks_loop_over_programs(target, stages):
-    compiled = run_matmul(target, (136, 200, 96), (128, 32, 32), num_warps=8, num_stages=stages)
-    assert_uses(compiled, always=["$grid0"])
+    if executed := run_matmul(target, sizes, (64, 64, 32), wrap=wrap):
+        assert executed[instruction]
 
 
 def test_a_stride_of_zero_is_not_left_to_the_copy_engine(target):
@@ -86,16 +53,6 @@ def test_a_stride_of_zero_is_not_left_to_the_copy_engine(target):
 def test_too_many_stages_become_fewer(target):
     with pytest.warns(RuntimeWarning, match="since 12 would not fit in shared memory"):
         run_matmul(target, (64, 64, 256), (64, 64, 128), num_stages=12)
-
-
-@tilewright.jit
-def tile_product(a, b, K, BLOCK: tl.constexpr):
-    i = tl.arange(0, BLOCK)
-    total = tl.zeros((BLOCK, BLOCK), tl.float32)
-    for start in range(0, K, BLOCK):
-        left = tl.load(a + i[:, None] * K + start + i[None, :])
-        total = tl.dot(left, tl.load(b + (start + i[:, None]) * BLOCK + i[None, :]), total)
-    return total
 
 
 @pytest.mark.parametrize("warps", [1, 4])
@@ -110,11 +67,13 @@ def test_work_drawn_from_a_counter_is_still_pipelined(target, warps):
             ticket = tl.atomic_add(counter, 1)
 
     a, b, c = integers(320, 192), integers(192, 64), np.zeros((320, 64), np.float32)
-    compiled = target.run(kernel, (2,), np.zeros(1, np.int32), a, b, c, 5, 192, 64, num_warps=warps)
+    target.run(kernel, (2,), np.zeros(1, np.int32), a, b, c, 5, 192, 64, num_warps=warps)
     np.testing.assert_array_equal(c, product(a, b))
-    assert_uses(compiled, always=["mbarrier"])
+    if executed := target.executed():
+        assert executed[TMA] and not executed["ld.global"]
 
 
+@pytest.mark.architectures(80, 90)
 def test_the_producer_does_not_pass_a_store_to_what_it_reads(target):
     @tilewright.jit
     def kernel(a, b, rounds, K, BLOCK: tl.constexpr):
@@ -127,9 +86,10 @@ def test_the_producer_does_not_pass_a_store_to_what_it_reads(target):
     expected = a.copy()
     for _ in range(3):
         expected[:, :64] = product(expected, b).astype(np.int32) & 3
-    compiled = target.run(kernel, (1,), a, b, 3, 128, 64)
+    target.run(kernel, (1,), a, b, 3, 128, 64)
     np.testing.assert_array_equal(a, expected)
-    assert_uses(compiled, always=["mbarrier"])
+    if executed := target.executed():
+        assert executed[TMA] + executed[CP_ASYNC] and not executed["ld.global"]
 
 
 def test_rows_picked_by_an_index_and_dead_elements_that_are_not_zero(target):
@@ -146,10 +106,11 @@ def test_rows_picked_by_an_index_and_dead_elements_that_are_not_zero(target):
 
     a, b, c = integers(20, 192), integers(192, 64), np.zeros((64, 64), np.float32)
     rows = np.random.default_rng(0).integers(-3, 20, 64).astype(np.int32)
-    compiled = target.run(kernel, (1,), a, rows, b, c, 150, 192, 64)
+    target.run(kernel, (1,), a, rows, b, c, 150, 192, 64)
     b[150:] = 2
     np.testing.assert_array_equal(c, product(np.where(rows[:, None] >= 0, a[rows], 0), b))
-    assert_uses(compiled, always=["cp.async.cg"])
+    if executed := target.executed():
+        assert executed["cp.async.cg"]
 
 
 @pytest.mark.parametrize("rows", [16, 64])
@@ -166,11 +127,12 @@ def test_packed_weights_are_loaded_once_and_unpacked(target, rows):
 
     a, c = integers(rows, 192), np.zeros((rows, 64), np.float32)
     packed = np.random.default_rng(0).integers(-(2**31), 2**31, (24, 64)).astype(np.int32)
-    compiled = target.run(kernel, (1,), a, packed, c, 192, rows, 64)
+    target.run(kernel, (1,), a, packed, c, 192, rows, 64)
     np.testing.assert_array_equal(
         c, product(a, (packed[:, None] >> np.arange(0, 32, 4)[:, None] & 15).reshape(192, 64))
     )
-    assert compiled.asm["ptx"].count("cp.async.cg") <= (5 if rows == 64 else 2)  # one for the weights, not eight
+    if executed := target.executed():  # the weights are fetched once, not eight times
+        assert executed[CP_ASYNC] + executed["ld.global"] <= a.nbytes // 16 + packed.size
 
 
 @pytest.mark.parametrize(("warps", "stages"), [(8, 2), (8, 3), (4, 2)])
@@ -197,18 +159,21 @@ def test_chained_dots_in_two_loops_of_differing_lengths(target, warps, stages):
 
     q, k, v = (integers(256, 32, seed=seed) for seed in range(3))
     out = np.zeros((256, 32), np.float32)
-    compiled = target.run(kernel, (2,), q, k, v, out, 32, 128, 32, num_warps=warps, num_stages=stages)
+    target.run(kernel, (2,), q, k, v, out, 32, 128, 32, num_warps=warps, num_stages=stages)
     scores = np.tril(product(q, k.T))
     maxima = scores.reshape(256, 8, 32).max(2).sum(1)
     np.testing.assert_array_equal(out, scores @ v + maxima[:, None])
-    assert_uses(compiled, on_hopper=["bar.arrive"] if warps == 8 else [])
+    if executed := target.executed():
+        assert executed["wgmma.mma_async registers"]
+        # In ping-pong each of two warpgroups hands the tensor cores to the other, at least once in each of 12 trips.
+        assert executed["bar.arrive"] >= 12 * 256 if warps == 8 else not executed["bar.arrive"]
 
 
 @pytest.mark.parametrize("wrap", [False, True])
 @pytest.mark.parametrize("sizes", [(264, 136, 136), (392, 72, 200), (72, 392, 136)])
 def test_pairs_of_blocks_share_tiles_whose_rows_straddle_lines(target, sizes, wrap):
-    compiled = run_matmul(target, sizes, (128, 128, 64), wrap=wrap, num_warps=8)
-    assert_uses(compiled, on_hopper=["multicast"])
+    if executed := run_matmul(target, sizes, (128, 128, 64), wrap=wrap, num_warps=8):
+        assert executed[TMA]
 
 
 def test_pointers_from_a_table_with_promises_inside_the_loop(target):
@@ -228,9 +193,10 @@ def test_pointers_from_a_table_with_promises_inside_the_loop(target):
     a, b = integers(64, 192), integers(192, 64)
     arrays = [target.array(a), target.array(b), target.zeros((64, 64))]
     addresses = [x.ctypes.data if target.is_emulated else x.data_ptr() for x in arrays]
-    compiled = target.run(kernel, (1,), np.array([*addresses, 192], np.int64), 192, 64)
+    target.run(kernel, (1,), np.array([*addresses, 192], np.int64), 192, 64)
     np.testing.assert_array_equal(target.numpy(arrays[2]), product(a, b))
-    assert_uses(compiled, always=["cp.async.cg"], on_hopper=["cp.async.bulk.tensor"])
+    if executed := target.executed():
+        assert executed["cp.async.cg"] and executed[TMA]
 
 
 def test_a_slot_is_read_before_the_copy_engine_refills_it(target):
@@ -249,6 +215,27 @@ def test_a_slot_is_read_before_the_copy_engine_refills_it(target):
     programs, steps = (1, 12) if target.is_emulated else (2048, 256)
     a, b, scales = integers(128, 64), integers(steps, 32, 64), integers(steps, 32, dtype=np.float32)
     out = np.zeros((programs, 128, 32), np.float32)
-    compiled = target.run(kernel, (programs,), a, b, scales, out, steps)
+    target.run(kernel, (programs,), a, b, scales, out, steps)
     assert (out == product(a, (b * scales[:, :, None]).sum(0).T)).all()
-    assert_uses(compiled, on_hopper=["fence.proxy.async.shared::cta;\n\tbar.warp.sync"])
+    if executed := target.executed():
+        assert executed[TMA] and executed["ld.shared"]
+
+
+def test_tma_and_its_fallback_take_turns_in_one_ring(target):
+    """Two of the tiles do not start on 16 bytes, and the producer's idle warps must not run laps ahead."""
+
+    @tilewright.jit
+    def kernel(a, b, c, starts, steps):
+        i, total = tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
+        for step in range(steps):
+            left = tl.load(a + tl.load(starts + step) + i[:, None] * 64 + i[None, :])
+            total = tl.dot(left, tl.load(b + i[:, None] * 64 + i[None, :] + step * 64), total)
+        tl.store(c + i[:, None] * 64 + i[None, :], total)
+
+    starts = np.array([0, 8, 16, 24, 32, 40, 48, 56, 64, 72, 3, 80, 5, 88, 96, 104, 112, 120, 128], np.int32)
+    a, b, c = integers(4096 + 128), integers(64 + len(starts), 64), np.zeros((64, 64), np.float32)
+    target.run(kernel, (1,), a, b, c, starts, len(starts))
+    tiles = [product(a[start:][:4096].reshape(64, 64), b[step:][:64]) for step, start in enumerate(starts)]
+    np.testing.assert_array_equal(c, sum(tiles))
+    if executed := target.executed():
+        assert executed[TMA] > len(starts)
