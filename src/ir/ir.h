@@ -193,6 +193,8 @@ static inline tw_carried tw_carried_by(const tw_op *loop, int index) {
                         loop->results[index]};
 }
 
+/* Whether `region` is `outer`, or lies in it at any depth. */
+bool tw_region_encloses(const tw_region *outer, const tw_region *region);
 /* Whether `op` lies in a region of `ancestor`, at any depth. */
 bool tw_op_is_inside(const tw_op *op, const tw_op *ancestor);
 bool tw_value_is_inside(const tw_value *value, const tw_op *ancestor);

@@ -105,6 +105,12 @@ static bool region_is_inside(const tw_region *region, const tw_op *ancestor) {
     return region && region->owner;
 }
 
+bool tw_region_encloses(const tw_region *outer, const tw_region *region) {
+    while (region != outer && region->owner)
+        region = region->owner->parent;
+    return region == outer;
+}
+
 bool tw_op_is_inside(const tw_op *op, const tw_op *ancestor) {
     return region_is_inside(op->parent, ancestor);
 }

@@ -51,17 +51,11 @@ static bool same_op(const tw_op *first, const tw_op *second) {
     return true;
 }
 
-static bool encloses(const tw_region *outer, const tw_region *region) {
-    while (region != outer && region->owner)
-        region = region->owner->parent;
-    return region == outer;
-}
-
 /* An equal, earlier op's result; or NULL, and this op is remembered. */
 static tw_value *find_twin(simplifier *self, tw_op *op) {
     entry **bucket = &self->buckets[hash_of(op) & self->mask];
     for (entry *known = *bucket; known; known = known->next)
-        if (same_op(known->op, op) && encloses(known->op->parent, op->parent))
+        if (same_op(known->op, op) && tw_region_encloses(known->op->parent, op->parent))
             return known->op->results[0];
     entry *added = TW_NEW(self->function->arena, entry, 1);
     *added = (entry){op, *bucket};
