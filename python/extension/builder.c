@@ -4,7 +4,7 @@
  */
 #include "builder_objects.h"
 
-#include "builder/cores.h"
+#include "ascend/cores.h"
 #include "errors.h"
 
 #define METHOD(name) static PyObject *method_##name(builder_object *self, PyObject *arguments)

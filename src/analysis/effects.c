@@ -26,7 +26,7 @@ bool tw_has_effect(const tw_op *op) {
 }
 
 static bool touches(const tw_op *op, unsigned properties) {
-    /* A wait counts as a write, since it reveals those of others. */
+    /* A wait counts as a write: other programs' writes become visible at it, so no load may move across it. */
     if (op->opcode == TW_OP_REMOTE)
         return !tw_is_service(op, TW_SERVICE_REACH);
     if (op->opcode != TW_OP_ASSEMBLY && op->opcode != TW_OP_EXTERN)
@@ -57,18 +57,18 @@ static bool flow_from(tw_origins *origins, const tw_value *to, const tw_value *f
 }
 
 static bool flow_through_regions(tw_origins *origins, const tw_op *op) {
-    bool grows = false, is_loop = op->opcode == TW_OP_FOR || op->opcode == TW_OP_REPEAT;
+    bool grows = false;
     for (int side = 0; side < tw_op_table[op->opcode].region_count; side++) {
         const tw_region *region = op->regions[side];
         for (int index = 0; index < op->result_count; index++)
             grows |= flow_from(origins, op->results[index], region->last->operands[index]);
-        int skipped = op->opcode == TW_OP_FOR;
+        int skipped = tw_first_carried(op);
         for (int index = skipped; index < region->arguments.count; index++) {
             const tw_value *argument = region->arguments.items[index];
             grows |= flow_from(origins, argument, op->operands[index % op->operand_count]);
             if (op->opcode == TW_OP_MAP)
                 continue;
-            const tw_value *result = op->results[is_loop ? index - skipped : index % op->result_count];
+            const tw_value *result = op->results[tw_is_loop(op) ? index - skipped : index % op->result_count];
             grows |= flow_from(origins, argument, result);
             grows |= flow_from(origins, result, argument);
         }

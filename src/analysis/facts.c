@@ -31,7 +31,7 @@ static tw_facts unknown(tw_type type) {
     return facts;
 }
 
-/* What divides the first element of each run, were the axis cut into runs of this length. */
+/* A divisor of the first element of each piece, when the axis is cut into pieces of length `run`. */
 static int32_t divisor_at(const tw_facts *facts, int axis, int32_t run, int step) {
     return run >= facts->contiguity[axis] ? facts->run_divisor[axis]
                                           : least(facts->run_divisor[axis], (int64_t)run * step);
@@ -43,7 +43,7 @@ static void copy_axis(tw_facts *to, int axis, const tw_facts *from, int source) 
     to->run_divisor[axis] = from->run_divisor[source];
 }
 
-/* What holds of both, within runs of `selector` where there is one. */
+/* Keep the runs and divisors that are true of both values. A select's runs also end where its `selector` may change. */
 static void meet_runs(tw_facts *facts, tw_type type, tw_facts first, tw_facts second, const tw_facts *selector) {
     facts->divisor = least(first.divisor, second.divisor);
     for (int axis = 0; axis < type.rank; axis++) {
@@ -75,7 +75,8 @@ static void add_runs(tw_facts *facts, const tw_op *op, const tw_facts *left, con
     }
 }
 
-/* The longest runs of `steps` that no multiple of `bound` falls strictly inside. */
+/* The length of the runs of `steps` that cannot cross a multiple of `bound`, so that `<` and `//` are constant on them.
+ */
 static int32_t unbroken_run(const tw_facts *steps, const tw_facts *bound, int axis) {
     return least(least(steps->contiguity[axis], steps->run_divisor[axis]),
                  least(bound->divisor, bound->constancy[axis]));
@@ -114,7 +115,7 @@ static void binary_runs(tw_facts *facts, const tw_op *op, const tw_facts *left, 
     case TW_OP_DIV:
         if (left->lowest >= 0)
             widen_constancy(facts, rank, left, right);
-        if (constant && constant->bits == (uint64_t)right->divisor && constant->bits)
+        if (constant && constant->bits == (uint64_t)right->divisor)
             facts->divisor = (int32_t)tw_max(left->divisor / right->divisor, 1);
         break;
     case TW_OP_REM:
@@ -272,7 +273,8 @@ static bool same_facts(const tw_facts *first, const tw_facts *second) {
            !memcmp(first->run_divisor, second->run_divisor, sizeof first->run_divisor);
 }
 
-/* Let `to` also stand for `from`. A range that has to grow in a loop is given up, so that the walk ends. */
+/* Weaken the facts of `to` until they are true of `from` too, and return whether they changed. A range that grows in a
+ * loop becomes the type's full range at once, so that the analysis terminates. */
 static bool merge(tw_facts *all, const tw_value *to, const tw_value *from, bool in_loop) {
     tw_facts *facts = &all[to->id], before = *facts, other = all[from->id];
     if (!before.divisor) {
@@ -291,8 +293,8 @@ static void enter_regions(tw_facts *all, const tw_op *op) {
     const tw_region *region = op->regions[0];
     for (int index = 0; index < region->arguments.count; index++) {
         const tw_value *argument = region->arguments.items[index];
-        if ((op->opcode == TW_OP_FOR && index > 0) || op->opcode == TW_OP_REPEAT) {
-            merge(all, argument, op->operands[index], true);
+        if (tw_is_loop(op) && index >= tw_first_carried(op)) {
+            merge(all, argument, *tw_carried_by(op, index - tw_first_carried(op)).initial, true);
             continue;
         }
         all[argument->id] = unknown(argument->type);
@@ -308,8 +310,8 @@ static bool leave_region(tw_facts *all, const tw_op *yield) {
     bool changed = false;
     for (int index = 0; op && index < op->result_count; index++) {
         const tw_value *result = op->results[index];
-        if (op->opcode == TW_OP_FOR || op->opcode == TW_OP_REPEAT) {
-            const tw_value *argument = yield->parent->arguments.items[index + (op->opcode == TW_OP_FOR)];
+        if (tw_is_loop(op)) {
+            const tw_value *argument = tw_carried_by(op, index).argument;
             changed |= merge(all, argument, yield->operands[index], true);
             all[result->id] = all[argument->id];
         } else if (op->opcode != TW_OP_IF) {

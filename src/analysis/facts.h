@@ -10,7 +10,7 @@
 
 #include "ir/ir.h"
 
-enum { TW_DIVISOR_LIMIT = 1 << 30 }; /* stands for "any", as for zero */
+enum { TW_DIVISOR_LIMIT = 1 << 30 }; /* the largest divisor or run that is tracked; zero has this divisor */
 
 typedef struct tw_facts {
     int64_t lowest, highest; /* of a signed integer or a bool; exact, so a sum that may wrap has its type's range */

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "analysis/effects.h"
-#include "builder/cores.h"
+#include "ascend/cores.h"
 #include "builder/state.h"
 
 tw_builder *tw_builder_create(const char *kernel_name) {

@@ -5,7 +5,7 @@
  * are.
  */
 #include "analysis/effects.h"
-#include "builder/cores.h"
+#include "ascend/cores.h"
 #include "builder/state.h"
 
 static bool is_access(const tw_op *op) {

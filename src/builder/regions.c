@@ -34,7 +34,7 @@ static tw_value *as_condition(tw_builder *builder, tw_value *value) {
  */
 static tw_value *count_upward(tw_cursor *cursor, tw_value *low, tw_value *high, tw_value *stride) {
     tw_type type = low->type;
-    if (tw_is_signed(type) && tw_is_integer_constant(low, 0) && tw_is_integer_constant(stride, 1))
+    if (tw_is_signed(type) && tw_is_zero(low) && tw_is_integer_constant(stride, 1))
         return high;
     tw_scalar magnitude = tw_integer_scalar(tw_element_bits(type), false);
     tw_value *last = tw_emit_with_integer(cursor, TW_OP_SUB, high, 1);
@@ -148,17 +148,16 @@ static tw_value *checked_yield(tw_builder *builder, const tw_op *op, tw_value *v
     bool adapts =
         value && value->kind == TW_VALUE_LITERAL && (tw_is_float(argument->type) || !tw_is_float(value->type));
     value = adapts ? tw_coerce(builder, value, argument->type) : tw_settle(builder, value);
-    bool is_loop = op->opcode == TW_OP_FOR || op->opcode == TW_OP_REPEAT;
     if (!tw_same_type(value->type, argument->type))
         TW_REFUSE(builder,
-                  is_loop ? "a value carried by a loop starts as %s but becomes %s"
-                          : "a combiner takes %s but returns %s",
+                  tw_is_loop(op) ? "a value carried by a loop starts as %s but becomes %s"
+                                 : "a combiner takes %s but returns %s",
                   tw_describe(builder, argument->type), tw_describe(builder, value->type));
     return value;
 }
 
 static tw_type result_type(const tw_op *op, tw_type yielded) {
-    if (op->opcode == TW_OP_FOR || op->opcode == TW_OP_REPEAT)
+    if (tw_is_loop(op))
         return yielded;
     tw_type shaped = op->operands[0]->type;
     if (op->opcode == TW_OP_REDUCE) {
@@ -189,7 +188,7 @@ static void end_region(tw_builder *builder, tw_value *const *yields, int count, 
     tw_op *op = innermost(builder);
     if (op->opcode == TW_OP_IF)
         TW_REFUSE(builder, "an if is closed by tw_end_if");
-    int skipped = op->opcode == TW_OP_FOR, extra = op->opcode == TW_OP_REPEAT;
+    int skipped = tw_first_carried(op), extra = op->opcode == TW_OP_REPEAT;
     int result_count = op->opcode == TW_OP_MAP ? count : op->operand_count - skipped;
     if (count != result_count + extra)
         TW_REFUSE(builder, "this %s must yield %d values, not %d", tw_op_table[op->opcode].name, result_count + extra,

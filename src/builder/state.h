@@ -9,7 +9,7 @@ struct tw_builder {
     tw_trap trap;
     tw_error error;
     int depth;      /* of open regions */
-    tw_value *lane; /* see cores.h, for the next too */
+    tw_value *lane; /* see ascend/cores.h, for the next too */
     bool orders_accesses;
 };
 

@@ -108,11 +108,12 @@ static void choose_listed_passes(twc_options *options, char *names) {
 }
 
 static void choose_pipeline(twc_options *options, const char *last_or_null) {
-    for (const tw_pass *pass = tw_pipeline; pass->name; pass++) {
-        add_pass(options, pass);
-        if (last_or_null && strcmp(pass->name, last_or_null) == 0)
-            return;
-    }
+    for (const tw_pass *const *list = tw_pipeline; *list; list++)
+        for (const tw_pass *pass = *list; pass->name; pass++) {
+            add_pass(options, pass);
+            if (last_or_null && strcmp(pass->name, last_or_null) == 0)
+                return;
+        }
     if (last_or_null)
         refuse("the pipeline has no pass '%s'", last_or_null);
 }

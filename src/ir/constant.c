@@ -66,3 +66,8 @@ bool tw_is_integer_constant(tw_value *value, int64_t expected) {
     value = tw_uniform_constant(value);
     return value && (tw_is_integer(value->type) || tw_is_bool(value->type)) && tw_constant_integer(value) == expected;
 }
+
+bool tw_is_zero(tw_value *value) {
+    value = tw_uniform_constant(value);
+    return value && !value->bits;
+}

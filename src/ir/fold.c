@@ -68,7 +68,7 @@ static tw_value *fold_same_integers(tw_cursor *cursor, tw_opcode opcode, tw_type
 static tw_value *fold_integer_constant(tw_cursor *cursor, tw_opcode opcode, tw_type type, tw_value *left,
                                        tw_value *right) {
     tw_value *constant = tw_uniform_constant(right);
-    bool is_zero = constant->bits == 0, is_one = constant->bits == 1;
+    bool is_zero = tw_is_zero(constant), is_one = constant->bits == 1;
     bool associates = opcode == TW_OP_ADD || opcode == TW_OP_MUL || opcode == TW_OP_AND || opcode == TW_OP_XOR;
     if (associates && tw_defined_by(left, opcode) && tw_uniform_constant(left->op->operands[1]) &&
         !would_wrap(opcode, tw_uniform_constant(left->op->operands[1]), constant)) {
@@ -153,7 +153,7 @@ static tw_value *fold_elementwise(tw_cursor *cursor, tw_opcode opcode, tw_type t
     case TW_OP_SELECT:
         if (operands[1] == operands[2] || tw_is_integer_constant(operands[0], 1))
             return operands[1];
-        return tw_is_integer_constant(operands[0], 0) ? operands[2] : NULL;
+        return tw_is_zero(operands[0]) ? operands[2] : NULL;
     case TW_OP_CALL: return NULL;
     default: return count == 2 ? fold_binary(cursor, opcode, type, operands[0], operands[1]) : NULL;
     }

@@ -139,6 +139,8 @@ tw_value *tw_uniform_scalar(tw_value *value);
 tw_value *tw_uniform_constant(tw_value *value);
 /* Whether `value` is filled with this integer, or bool. */
 bool tw_is_integer_constant(tw_value *value, int64_t expected);
+/* Whether `value` is filled with a constant whose bits are all zero: 0, false, +0.0 or a null pointer. */
+bool tw_is_zero(tw_value *value);
 
 /* ---- Ops and regions ---- */
 

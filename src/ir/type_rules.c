@@ -387,8 +387,7 @@ static void check_remote(const tw_verifier *v) {
     else
         require_no_result(v);
     for (const tw_op *owner = v->op->parent->owner; owner; owner = owner->parent->owner)
-        tw_require(v, owner->opcode == TW_OP_FOR || owner->opcode == TW_OP_REPEAT || owner->opcode == TW_OP_IF,
-                   "a combiner cannot communicate");
+        tw_require(v, tw_is_loop(owner) || owner->opcode == TW_OP_IF, "a combiner cannot communicate");
 }
 
 static void check_extern_call(const tw_verifier *v) {

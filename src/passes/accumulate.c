@@ -11,17 +11,12 @@
 #include "ir/emit.h"
 #include "passes/passes.h"
 
-static bool starts_from_zero(const tw_op *dot) {
-    const tw_value *start = tw_uniform_constant(dot->operands[2]);
-    return start && !start->bits;
-}
-
 void tw_fuse_accumulation(tw_function *function) {
     const int *uses = tw_count_uses(function);
     TW_WALK (op, function->body)
         for (int side = 1; side >= 0 && op->opcode == TW_OP_ADD; side--) {
             tw_op *dot = tw_defined_by(op->operands[side], TW_OP_DOT);
-            if (!dot || uses[dot->results[0]->id] != 1 || dot->parent != op->parent || !starts_from_zero(dot))
+            if (!dot || uses[dot->results[0]->id] != 1 || dot->parent != op->parent || !tw_is_zero(dot->operands[2]))
                 continue;
             tw_type left = dot->operands[0]->type;
             int32_t depth = left.shape[left.rank - 1], *terms = &dot->attributes.imprecise_terms;

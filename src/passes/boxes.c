@@ -41,7 +41,7 @@ static tw_value *clamped_distance(tw_cursor *cursor, tw_value *low, const tw_fac
     bool is_safe =
         (__int128)above->highest - below->lowest <= largest && (__int128)above->lowest - below->highest >= -largest - 1;
     tw_value *distance;
-    if (is_safe || tw_is_integer_constant(low, 0)) {
+    if (is_safe || tw_is_zero(low)) {
         distance = tw_emit_with_integer(cursor, TW_OP_MAX, tw_emit_binary(cursor, TW_OP_SUB, high, low), -bias);
         distance = tw_emit_convert(cursor, tw_emit_with_integer(cursor, TW_OP_MIN, distance, limit - bias), TW_I32);
         return tw_emit_with_integer(cursor, TW_OP_ADD, distance, bias);

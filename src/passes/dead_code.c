@@ -18,10 +18,6 @@ static void need_value(liveness *self, tw_value *value) {
     self->values[value->id] = true;
 }
 
-static bool is_loop(const tw_op *op) {
-    return op->opcode == TW_OP_FOR || op->opcode == TW_OP_REPEAT;
-}
-
 static void need_op(liveness *self, tw_op *op) {
     for (; op && !self->ops[op->id]; op = op->parent->owner) {
         self->ops[op->id] = true;
@@ -29,7 +25,7 @@ static void need_op(liveness *self, tw_op *op) {
             need_value(self, op->regions[0]->last->operands[op->result_count]);
             continue;
         }
-        for (int index = 0; index < (op->opcode == TW_OP_FOR ? 1 : op->operand_count); index++)
+        for (int index = 0; index < (tw_is_loop(op) ? tw_first_carried(op) : op->operand_count); index++)
             need_value(self, op->operands[index]);
         if (op->regions[0] && op->opcode != TW_OP_FOR && op->opcode != TW_OP_IF)
             for (int index = 0; index < op->result_count; index++)
@@ -45,11 +41,12 @@ static void need_sources(liveness *self, const tw_value *value) {
     if (op->opcode == TW_OP_IF)
         for (int side = 0; side < 2; side++)
             need_value(self, op->regions[side]->last->operands[value->index]);
-    int skipped = op->opcode == TW_OP_FOR, index = value->op ? value->index : value->index - skipped;
-    if (is_loop(op) && index >= 0) {
-        need_value(self, op->results[index]);
-        need_value(self, op->operands[index + skipped]);
-        need_value(self, op->regions[0]->last->operands[index]);
+    int index = value->op ? value->index : value->index - tw_first_carried(op);
+    if (tw_is_loop(op) && index >= 0) {
+        tw_carried carried = tw_carried_by(op, index);
+        need_value(self, carried.result);
+        need_value(self, *carried.initial);
+        need_value(self, *carried.yielded);
     }
 }
 
@@ -71,10 +68,10 @@ static void drop_dead_results(const liveness *self, tw_op *op) {
         tw_op *yield = op->regions[side]->last;
         compact(self, op, yield->operands, &yield->operand_count, 0, false);
     }
-    if (is_loop(op)) {
+    if (tw_is_loop(op)) {
         tw_region *body = op->regions[0];
-        compact(self, op, body->arguments.items, &body->arguments.count, op->opcode == TW_OP_FOR, true);
-        compact(self, op, op->operands, &op->operand_count, op->opcode == TW_OP_FOR, false);
+        compact(self, op, body->arguments.items, &body->arguments.count, tw_first_carried(op), true);
+        compact(self, op, op->operands, &op->operand_count, tw_first_carried(op), false);
     }
     compact(self, op, op->results, &op->result_count, 0, true);
 }
@@ -85,7 +82,7 @@ static void sweep(const liveness *self, tw_region *region) {
             tw_remove(op);
             continue;
         }
-        if (is_loop(op) || op->opcode == TW_OP_IF)
+        if (tw_is_loop(op) || op->opcode == TW_OP_IF)
             drop_dead_results(self, op);
         for (int side = 0; side < tw_op_table[op->opcode].region_count; side++)
             sweep(self, op->regions[side]);

@@ -63,7 +63,7 @@ static tw_value *round_magnitude(tw_cursor *cursor, tw_value *magnitude, tw_floa
     if (to_zero) {
         small = tw_emit_convert(cursor, tw_emit_with_float(cursor, TW_OP_MUL, real, ldexp(1, -tiniest)), TW_I32);
     } else {
-        /* Beside a number whose last place is the tiniest value, the addition itself rounds. */
+        /* Adding a number whose ulp is the format's smallest subnormal makes the hardware do the rounding. */
         small = as(cursor, tw_emit_with_float(cursor, TW_OP_ADD, real, ldexp(1, tiniest + F32_MANTISSA)), TW_I32);
         small = with(cursor, TW_OP_SUB, small, (tiniest + F32_MANTISSA + F32_BIAS) << F32_MANTISSA);
     }

@@ -2,8 +2,9 @@
  *
  *     %r = if %c { yield add %x, 1 } else { yield %x }    becomes    %r = select %c, (add %x, 1), %x
  *
- * This opens index arithmetic to the analyses. A branch that works on tiles of data stays, since skipping that work is
- * its purpose. In a combiner every pure branch goes, whatever it costs, so that the combiner can run on vectors.
+ * The analyses can then follow the index arithmetic. A branch that works on tiles of data stays, since skipping that
+ * work is its purpose. In a combiner every pure branch goes, whatever it costs, so that the combiner can run on
+ * vectors.
  */
 #include "ir/emit.h"
 #include "passes/passes.h"

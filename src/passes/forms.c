@@ -94,7 +94,7 @@ static tw_form sum(tw_cursor *cursor, tw_form left, tw_form right) {
 static tw_form guarded(tw_forms *self, tw_form form, tw_value *test, tw_value *value) {
     tw_cursor *cursor = &self->cursor;
     form.regular = tw_join_parts(cursor, TW_OP_AND, form.regular, test);
-    if (tw_is_integer_constant(form.regular, 0))
+    if (tw_is_zero(form.regular))
         return (tw_form){0};
     tw_value *affine = form.base;
     for (int axis = 0; axis < value->type.rank; axis++) {
@@ -224,7 +224,7 @@ static tw_value *with_multiple(tw_cursor *cursor, tw_value *scalar, int32_t amou
     return amount > 1 ? tw_emit(cursor, TW_OP_HINT, scalar->type, &scalar, 1, &attributes) : scalar;
 }
 
-/* A promise about the start of each row holds of the base, and of the strides between rows. */
+/* If every contiguous row starts at a multiple of n, then n divides the base and the strides between rows. */
 static tw_form hinted(tw_forms *self, const tw_op *op) {
     tw_value *result = op->results[0];
     tw_form form = tw_form_of(self, op->operands[0]);
@@ -310,7 +310,7 @@ static tw_form distance_form(tw_forms *self, tw_value *distance) {
     return form.base ? form : tw_form_of(self, wide);
 }
 
-/* A form with no base says nothing. */
+/* The form's base is NULL if the op has no affine form. */
 static tw_form form_of_op(tw_forms *self, const tw_op *op) {
     tw_cursor *cursor = &self->cursor;
     tw_type type = op->results[0]->type;

@@ -34,7 +34,8 @@ typedef struct tw_forms {
 /* Describe the result of a pure op, whose operands have been described. */
 void tw_describe_form(tw_forms *self, const tw_op *op);
 void tw_describe_box(tw_forms *self, const tw_op *op);
-/* What was found for `value`; failing that, the form or box that says nothing. */
+/* The form or box found for `value`. If there is none, the whole value is the `rest`, or for pointers the base is NULL.
+ */
 tw_form tw_form_of(tw_forms *self, tw_value *value);
 tw_box tw_box_of(tw_forms *self, tw_value *value);
 

@@ -1,6 +1,6 @@
 /* hoist.c: move pure ops whose operands a loop does not change out of it.
  *
- * A pure op is safe to run even when the loop makes no trip. Ops under a branch stay there, as they may be rare.
+ * A pure op is safe to run even when the loop makes no trip. Ops under a branch stay there, since it may seldom run.
  */
 #include "passes/passes.h"
 
@@ -16,7 +16,7 @@ static void hoist_region(tw_region *region) {
         for (int side = 0; side < tw_op_table[op->opcode].region_count; side++)
             hoist_region(op->regions[side]);
     tw_op *loop = region->owner;
-    if (!loop || (loop->opcode != TW_OP_FOR && loop->opcode != TW_OP_REPEAT))
+    if (!loop || !tw_is_loop(loop))
         return;
     for (tw_op *op = region->first, *next; op; op = next) {
         next = op->next;

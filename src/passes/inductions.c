@@ -93,8 +93,9 @@ static tw_value *multiple(tw_cursor *cursor, tw_value *step, tw_value *count) {
 
 static void close_carried(tw_function *function, tw_op *loop, int index) {
     tw_region *body = loop->regions[0];
-    int position = index + (loop->opcode == TW_OP_FOR), budget = SEARCH_LIMIT;
-    tw_value *argument = body->arguments.items[position], *initial = tw_resolve(loop->operands[position]);
+    int budget = SEARCH_LIMIT;
+    tw_carried carried = tw_carried_by(loop, index);
+    tw_value *argument = carried.argument, *initial = tw_resolve(*carried.initial);
     tw_value *step = can_move(argument->type) ? yielded_distance(function, body, index, argument) : NULL;
     if (!step)
         return;
@@ -111,7 +112,7 @@ static void close_carried(tw_function *function, tw_op *loop, int index) {
         in_all = tw_add_result(function, loop, step->type);
         tw_add_operand(function, loop, tw_constant(function, step->type, 0));
         tw_op *yield = body->last;
-        /* A repeat's last operand stays last. */
+        /* A repeat's condition must stay the yield's last operand, so it moves along by one. */
         tw_add_operand(function, yield, yield->operands[yield->operand_count - 1]);
         yield->operands[in_all->index] = tw_emit_binary(&end, TW_OP_ADD, so_far, step);
     } else {
@@ -138,7 +139,8 @@ static void close_branch_result(tw_function *function, tw_op *branch, int index)
     tw_replace(branch->results[index], moved(&after, origin, tw_add_result(function, branch, distances[0]->type)));
 }
 
-/* Inner ops go first: once closed, each is one more step for the op around it. */
+/* Inner loops go first. A closed one's result is its initial value plus a scalar, which lets the outer loop close too.
+ */
 static void close_region(tw_function *function, tw_region *region) {
     TW_EACH_OP (op, region) {
         for (int side = 0; side < tw_op_table[op->opcode].region_count; side++)
@@ -146,7 +148,7 @@ static void close_region(tw_function *function, tw_region *region) {
         for (int index = 0, count = op->result_count; index < count; index++) {
             if (op->opcode == TW_OP_IF)
                 close_branch_result(function, op, index);
-            else if (op->opcode == TW_OP_FOR || op->opcode == TW_OP_REPEAT)
+            else if (tw_is_loop(op))
                 close_carried(function, op, index);
         }
     }

@@ -9,9 +9,13 @@ typedef struct tw_pass {
     void (*run)(tw_function *function);
 } tw_pass;
 
-/* Every pass once, and the order in which tw_optimise runs them. Both end with a NULL name. */
+/* Each list of passes ends with a NULL name. This one has every pass once. */
 extern const tw_pass tw_passes[];
-extern const tw_pass tw_pipeline[];
+/* The pipeline's passes before view recovery, and those after it. */
+extern const tw_pass tw_pointer_passes[], tw_view_passes[];
+/* The whole pipeline, as lists to run in turn. It ends with NULL. */
+extern const tw_pass *const tw_pipeline[];
+void tw_run_passes(tw_function *function, const tw_pass *passes);
 /* NULL if no pass has this name. */
 const tw_pass *tw_pass_named(const char *name);
 
@@ -20,15 +24,6 @@ const tw_pass *tw_pass_named(const char *name);
 void tw_optimise(tw_function *function);
 /* Only what back ends cannot do without: for telling a fault of a pass from a fault of a back end. */
 void tw_prepare_unoptimised(tw_function *function);
-
-typedef struct tw_check_options {
-    bool is_observed; /* a report calls the host, which stops the program at a fault; races and hints need this */
-    bool finds_nan;
-} tw_check_options;
-
-/* As tw_optimise, for a kernel that reports its own mistakes. It gains i64 parameters: the recipient of its reports
- * (see ir/report.h), and then for each pointer the addresses at which its storage begins and ends. */
-void tw_optimise_with_checks(tw_function *function, tw_check_options options);
 
 void tw_place_hints(tw_function *function);
 void tw_limit_hints(tw_function *function);

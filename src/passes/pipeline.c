@@ -27,15 +27,23 @@ const tw_pass tw_passes[] = {
     {"contract_halves", tw_contract_halves}, {0}
 };
 
-const tw_pass tw_pipeline[] = {
+const tw_pass tw_pointer_passes[] = {
     PLACE_HINTS, WIDEN_ADDRESSES, SPECIALISE, SIMPLIFY, REMOVE_DEAD_CODE,
     /* Turn addresses into plain functions of the trip numbers. */
     FLATTEN_BRANCHES, HOIST_INVARIANTS, CLOSE_INDUCTIONS, SIMPLIFY, FOLD_RANGES, SIMPLIFY, REMOVE_DEAD_CODE,
-    FUSE_ACCUMULATION, LIMIT_HINTS,
-    /* Tiles of pointers give way to views, and the scalars that describe them are tidied. */
-    RECOVER_VIEWS, REMOVE_DEAD_CODE, SIMPLIFY, FOLD_RANGES, NARROW_OFFSETS, HOIST_INVARIANTS, SIMPLIFY, REMOVE_DEAD_CODE, {0}
+    FUSE_ACCUMULATION, LIMIT_HINTS, {0}
+};
+
+/* Replace tiles of pointers by views. */
+static const tw_pass recovery[] = {RECOVER_VIEWS, {0}};
+
+/* Simplify the scalars that describe the views. */
+const tw_pass tw_view_passes[] = {
+    REMOVE_DEAD_CODE, SIMPLIFY, FOLD_RANGES, NARROW_OFFSETS, HOIST_INVARIANTS, SIMPLIFY, REMOVE_DEAD_CODE, {0}
 };
 /* clang-format on */
+
+const tw_pass *const tw_pipeline[] = {tw_pointer_passes, recovery, tw_view_passes, NULL};
 
 const tw_pass *tw_pass_named(const char *name) {
     for (const tw_pass *pass = tw_passes; pass->name; pass++)
@@ -44,9 +52,14 @@ const tw_pass *tw_pass_named(const char *name) {
     return NULL;
 }
 
-void tw_optimise(tw_function *function) {
-    for (const tw_pass *pass = tw_pipeline; pass->name; pass++)
+void tw_run_passes(tw_function *function, const tw_pass *passes) {
+    for (const tw_pass *pass = passes; pass->name; pass++)
         pass->run(function);
+}
+
+void tw_optimise(tw_function *function) {
+    for (const tw_pass *const *list = tw_pipeline; *list; list++)
+        tw_run_passes(function, *list);
 }
 
 void tw_prepare_unoptimised(tw_function *function) {

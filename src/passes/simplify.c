@@ -1,4 +1,4 @@
-/* simplify.c: fold every op again, share equal ones, and open up control flow whose course is known.
+/* simplify.c: fold every op again, share equal ones, and inline loops and branches whose conditions are constant.
  *
  *     %a = add %x, 0           every use of %a becomes %x
  *     if true { A } else { B }    becomes A
@@ -79,7 +79,7 @@ static void inline_region(tw_region *region, tw_value *const *arguments) {
 
 static bool resolve_control(tw_function *function, tw_op *op) {
     if (op->opcode == TW_OP_REPEAT) {
-        if (!tw_is_integer_constant(tw_resolve(op->regions[0]->last->operands[op->result_count]), 0))
+        if (!tw_is_zero(tw_resolve(op->regions[0]->last->operands[op->result_count])))
             return false;
         inline_region(op->regions[0], op->operands);
         return true;
@@ -94,12 +94,12 @@ static bool resolve_control(tw_function *function, tw_op *op) {
         inline_region(op->regions[0], op->operands);
     } else if (number < 1) {
         for (int index = 0; index < op->result_count; index++)
-            tw_replace(op->results[index], op->operands[index + 1]);
+            tw_replace(op->results[index], *tw_carried_by(op, index).initial);
     }
     return number <= 1;
 }
 
-/* A result that is the same however the op runs. */
+/* Replace each result that both branches yield alike, or that a loop carries unchanged. */
 static void forward_results(tw_op *op) {
     for (int index = 0; index < op->result_count; index++) {
         tw_value *yielded = tw_resolve(op->regions[0]->last->operands[index]);
@@ -108,8 +108,8 @@ static void forward_results(tw_op *op) {
                 tw_replace(op->results[index], yielded);
             continue;
         }
-        int position = index + (op->opcode == TW_OP_FOR);
-        tw_value *argument = op->regions[0]->arguments.items[position], *initial = op->operands[position];
+        tw_carried carried = tw_carried_by(op, index);
+        tw_value *argument = carried.argument, *initial = *carried.initial;
         if (yielded == argument || yielded == initial) {
             tw_replace(argument, initial);
             tw_replace(op->results[index], initial);
@@ -119,7 +119,7 @@ static void forward_results(tw_op *op) {
 
 static bool resolve_dead_access(tw_op *op) {
     bool is_view = tw_is_view_op(op);
-    if (!tw_is_integer_constant(op->operands[is_view ? TW_VIEW_MASK : 1], 0))
+    if (!tw_is_zero(op->operands[is_view ? TW_VIEW_MASK : 1]))
         return false;
     if (op->result_count)
         tw_replace(op->results[0], op->operands[is_view ? TW_VIEW_VALUE : 2]);
@@ -145,7 +145,7 @@ static bool simplify_op(simplifier *self, tw_op *op) {
         return resolve_dead_access(op);
     if (op->opcode == TW_OP_ASSERT || op->opcode == TW_OP_REPORT)
         return tw_is_integer_constant(op->operands[0], op->opcode == TW_OP_ASSERT);
-    bool is_control = op->opcode == TW_OP_FOR || op->opcode == TW_OP_REPEAT || op->opcode == TW_OP_IF;
+    bool is_control = tw_is_loop(op) || op->opcode == TW_OP_IF;
     if (is_control && resolve_control(self->function, op))
         return true;
     if (is_control)
@@ -164,7 +164,7 @@ static void simplify_region(simplifier *self, tw_region *region) {
             op = op->next;
             continue;
         }
-        /* Whatever took the op's place stands just before it, and has not been seen yet. */
+        /* Any replacement ops were inserted just before this one, so continue with the first of them. */
         tw_remove(op);
         op = previous ? previous->next : region->first;
     }

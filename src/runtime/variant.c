@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "check/check.h"
 #include "passes/passes.h"
 #include "runtime/cache.h"
 

@@ -170,11 +170,6 @@ static inline bool tw_varies_within(const tw_value *operand, tw_type type) {
     return axis >= 0 && operand->type.rank && operand->type.shape[axis] > 1;
 }
 
-static inline bool tw_is_zero(tw_value *value) {
-    const tw_value *constant = tw_uniform_constant(value);
-    return constant && constant->bits == 0;
-}
-
 /* Whether whole vectors can be moved at this stride, with a shuffle at most. */
 static inline bool tw_is_vector_stride(tw_value *stride) {
     return tw_is_integer_constant(stride, 1) || tw_is_integer_constant(stride, 2);

@@ -1,6 +1,6 @@
 """What a kernel says about an Ascend core: its two vector lanes, its units, and the events between them.
 
-A program runs in source order here, so most of this is only checked. src/builder/cores.h has the rest.
+A program runs in source order here, so most of this is only checked. src/ascend/cores.h has the rest.
 """
 
 from __future__ import annotations

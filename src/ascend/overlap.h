@@ -1,6 +1,6 @@
 /* overlap.h: find two trips of a loop that touch the same memory. */
-#ifndef TW_ANALYSIS_OVERLAP_H
-#define TW_ANALYSIS_OVERLAP_H
+#ifndef TW_ASCEND_OVERLAP_H
+#define TW_ASCEND_OVERLAP_H
 
 #include "ir/ir.h"
 

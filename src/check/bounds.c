@@ -1,11 +1,11 @@
-/* check_bounds.c: hold every access to the storage of the argument that its pointer came from.
+/* bounds.c: hold every access to the storage of the argument that its pointer came from.
  *
  * The lowest and highest addresses of a strided view lie at its corners, so most tiles are checked in scalars. Only the
- * axes along which irregular offsets or a mask vary are checked lane by lane, and only if the corners leave a doubt.
+ * axes along which irregular offsets or a mask vary are checked lane by lane, and only if the corners do not settle it.
  */
 #include "analysis/effects.h"
+#include "check/checker.h"
 #include "ir/view.h"
-#include "passes/checks.h"
 
 /* The addresses from lows[i] up to highs[i], for any i. */
 typedef struct bounds {
@@ -31,7 +31,7 @@ static tw_value *times(tw_cursor *cursor, tw_value *narrow, tw_value *factor) {
     return tw_emit_binary(cursor, TW_OP_MUL, tw_emit_convert(cursor, narrow, TW_I64), factor);
 }
 
-/* Stretch `so_far` along one axis: over the whole interval at once, or lane by lane. */
+/* Extend the range of addresses `so_far` along one axis: over the whole interval at once, or lane by lane. */
 static reach along(tw_cursor *cursor, reach so_far, const tw_view *view, int axis, bool by_lanes) {
     tw_value *stride = tw_emit_with_integer(cursor, TW_OP_MUL, view->stride[axis], tw_element_bytes(view->type));
     tw_value *from = by_lanes ? tw_emit_coordinate(cursor, view->type, axis) : view->begin[axis];
@@ -91,7 +91,7 @@ static tw_value *find_culprit(tw_cursor *cursor, const tw_op *op, bounds allowed
     tw_function *function = cursor->function;
     tw_view view = tw_view_of(op);
     bool is_plain = tw_is_integer_constant(view.regular, 1) && !view.mask->type.rank && allowed.count == 1;
-    if (is_plain || !view.type.rank || tw_is_integer_constant(view.regular, 0))
+    if (is_plain || !view.type.rank || tw_is_zero(view.regular))
         return culprit_by_lanes(cursor, op, allowed);
     tw_value *corner = culprit_in(cursor, reach_of(cursor, &view, 0), allowed, tw_element_bytes(view.type));
     tw_value *is_clear = both(cursor, view.regular, tw_emit_with_integer(cursor, TW_OP_EQ, corner, TW_NO_CULPRIT));
@@ -111,7 +111,7 @@ typedef struct access {
     tw_origins origins;
 } access;
 
-/* Nothing, if the pointer may have come from elsewhere than an argument. */
+/* The storage of each argument that the pointer may come from. The list is empty if it may come from anywhere else. */
 static bounds storage_of(const tw_checker *self, tw_origins origins) {
     tw_arena *arena = self->function->arena;
     bounds storage = {0, TW_NEW(arena, tw_value *, self->declared_count),

@@ -7,10 +7,10 @@
  * So the lanes advance in lockstep: work that they share, products and barriers above all, happens once. A loop or a
  * branch that both lanes take alike stays one op and carries a value for each; one that they do not is run twice.
  *
- * Sharing is invisible except for an atomic or a signal that accumulates. On a core each lane performs it, unless it is
- * the matrix unit that writes its product, and so it is here.
+ * Running shared work once changes no result, except for atomics and signals that add. An Ascend core performs those
+ * once for each lane, unless the value is a matrix product, which its matrix unit writes once. We do the same.
  */
-#include "builder/cores.h"
+#include "ascend/cores.h"
 #include "builder/state.h"
 
 typedef struct expansion {
@@ -23,7 +23,7 @@ typedef struct expansion {
 /* ---- What varies ---- */
 
 static bool is_control(const tw_op *op) {
-    return op->opcode == TW_OP_FOR || op->opcode == TW_OP_REPEAT || op->opcode == TW_OP_IF;
+    return tw_is_loop(op) || op->opcode == TW_OP_IF;
 }
 
 static bool any_marked(const bool *marks, tw_value *const *values, int count) {
@@ -57,13 +57,13 @@ static void mark(expansion *self, bool *marks, const tw_value *value, bool is_ma
 }
 
 static void mark_carried(expansion *self, bool *marks, const tw_op *op) {
-    int first = op->opcode == TW_OP_FOR; /* the trip count and the trip number come before the carried values */
     for (int index = 0; index < op->result_count; index++) {
-        const tw_value *other = op->regions[1] ? op->regions[1]->last->operands[index] : op->operands[first + index];
+        const tw_value *other =
+            op->regions[1] ? op->regions[1]->last->operands[index] : *tw_carried_by(op, index).initial;
         bool is_marked = marks[op->regions[0]->last->operands[index]->id] || marks[other->id];
         mark(self, marks, op->results[index], is_marked);
         if (!op->regions[1])
-            mark(self, marks, op->regions[0]->arguments.items[first + index], is_marked);
+            mark(self, marks, tw_carried_by(op, index).argument, is_marked);
     }
 }
 
@@ -115,7 +115,7 @@ static void expand_region(expansion *self, tw_region *region);
 
 static void carry_twins(expansion *self, tw_op *op) {
     tw_function *function = self->function;
-    int count = op->result_count, first = op->opcode == TW_OP_FOR;
+    int count = op->result_count;
     for (int index = 0; index < count; index++) {
         tw_value *result = op->results[index];
         if (!self->varies[result->id])
@@ -123,8 +123,8 @@ static void carry_twins(expansion *self, tw_op *op) {
         self->twins[result->id] = tw_add_result(function, op, result->type);
         if (op->opcode == TW_OP_IF)
             continue;
-        tw_add_operand(function, op, twin_of(self, op->operands[first + index]));
-        int argument = op->regions[0]->arguments.items[first + index]->id;
+        tw_add_operand(function, op, twin_of(self, *tw_carried_by(op, index).initial));
+        int argument = tw_carried_by(op, index).argument->id;
         self->twins[argument] = tw_add_argument(function, op->regions[0], result->type);
     }
     for (int side = 0; side < 2 && op->regions[side]; side++) {

@@ -7,7 +7,7 @@
  * A bound against an unknown, as in `i < n`, is taken to hold. Any other unknown condition is taken to fail, and so is
  * a bound that moves by an unknown amount from trip to trip, since it may be just what keeps the trips apart.
  */
-#include "analysis/overlap.h"
+#include "ascend/overlap.h"
 
 #include <stdlib.h>
 
@@ -104,7 +104,7 @@ static sample combine(const tw_op *op, sample left, sample right) {
     return unknown(unknown(left.bits + op->opcode, 0).bits + right.bits, traits);
 }
 
-/* A value of which nothing is known but whether it can change from trip to trip. */
+/* A pseudo-random stand-in for an unknown value. It differs between trips if the loop computes the value. */
 static sample opaque(const search *self, const tw_value *value, int64_t element) {
     bool moves = tw_value_is_inside(value, self->loop);
     uint64_t place = (uint64_t)element * MOST_TRIPS + (uint64_t)(moves ? self->trip : 0);
@@ -155,8 +155,11 @@ static sample evaluate_afresh(search *self, const tw_value *value, int64_t eleme
     const tw_op *owner = value->region->owner;
     if (owner == self->loop && value->index == 0)
         return (sample){(uint64_t)self->trip, MOVES};
-    if (owner && owner->opcode == TW_OP_FOR && tw_op_is_inside(owner, self->loop)) /* in its own first trip */
-        return value->index ? evaluate(self, owner->operands[value->index], element) : (sample){0};
+    if (owner && owner->opcode == TW_OP_FOR &&
+        tw_op_is_inside(owner, self->loop)) /* an inner loop, at its first trip */
+        return value->index < tw_first_carried(owner)
+                   ? (sample){0}
+                   : evaluate(self, *tw_carried_by(owner, value->index - tw_first_carried(owner)).initial, element);
     return opaque(self, value, element);
 }
 

@@ -1,16 +1,16 @@
-/* checks.c: the pipeline of the checking mode, in which a kernel reports its own mistakes (see ir/report.h).
+/* check.c: the pipeline of the checking mode, in which a kernel reports its own mistakes (see ir/report.h).
  *
  * Checks are ordinary IR, so both back ends compile them and the usual passes hoist and fold them. Those of values go
  * in first, while every op still stands where it was written. Those of accesses go in as views are recovered, where a
  * whole tile costs a few scalar operations.
  */
-#include "passes/checks.h"
+#include "check/checker.h"
 
 #include "ir/view.h"
 
 void tw_emit_report(const tw_checker *self, tw_cursor *cursor, tw_value *when, tw_report_kind kind, const char *text,
                     tw_value *const *details, int count) {
-    if (tw_is_integer_constant(when, 0))
+    if (tw_is_zero(when))
         return;
     tw_value **operands = TW_NEW(self->function->arena, tw_value *, TW_REPORT_DETAILS + count);
     operands[TW_REPORT_WHEN] = when;
@@ -57,7 +57,7 @@ static void add_parameters(tw_checker *self) {
     }
 }
 
-/* ---- Where reports return ----
+/* ---- On targets where a program continues after a report ----
  *
  * A program that goes on after a fault reads zeros and writes nothing, so a loop that waits for a value in memory might
  * never end. Such a loop is left when a check inside it fails, or, if it waits for other programs, when any has. */
@@ -69,7 +69,7 @@ static bool may_wait(const tw_op *loop) {
     return false;
 }
 
-/* An atomic, so that every thread of the program gets one answer. */
+/* Read the recipient's fault flag. An atomic is used because all threads of a program get the same result from it. */
 static tw_value *has_anyone_failed(const tw_checker *self, tw_cursor *cursor) {
     tw_function *function = self->function;
     tw_value *zero = tw_integer_constant(function, TW_I32, 0);
@@ -88,7 +88,8 @@ static tw_value *has_anyone_failed(const tw_checker *self, tw_cursor *cursor) {
 
 static tw_value *leave_on_failure(const tw_checker *self, tw_region *region);
 
-/* Give a branch or a loop one more result: whether a report was made inside it. Most are never used, and die. */
+/* Give a branch or a loop one more result: whether a report was made inside it. Dead-code removal drops the unused
+ * ones. */
 static tw_value *failure_inside(const tw_checker *self, tw_op *op) {
     tw_function *function = self->function;
     tw_value *no = tw_integer_constant(function, TW_BOOL, 0);
@@ -103,7 +104,7 @@ static tw_value *failure_inside(const tw_checker *self, tw_op *op) {
             failed = tw_emit_binary(&cursor, TW_OP_OR, failed, tw_add_argument(function, yield->parent, no->type));
         }
         tw_value *last = failed;
-        if (op->opcode == TW_OP_REPEAT) { /* whose last operand stays last */
+        if (op->opcode == TW_OP_REPEAT) { /* its condition must stay the yield's last operand */
             last = tw_emit_ternary(&cursor, TW_OP_SELECT, failed, no, yield->operands[op->result_count]);
             yield->operands[op->result_count] = failed;
         }
@@ -118,7 +119,7 @@ static tw_value *leave_on_failure(const tw_checker *self, tw_region *region) {
     TW_EACH_OP (op, region) {
         if (op->opcode == TW_OP_REPORT)
             failed = tw_emit_binary(&cursor, TW_OP_OR, failed, op->operands[TW_REPORT_WHEN]);
-        else if (op->opcode == TW_OP_IF || op->opcode == TW_OP_FOR || op->opcode == TW_OP_REPEAT)
+        else if (op->opcode == TW_OP_IF || tw_is_loop(op))
             failed = tw_emit_binary(&cursor, TW_OP_OR, failed, failure_inside(self, op));
     }
     return failed;
@@ -130,15 +131,11 @@ void tw_optimise_with_checks(tw_function *function, tw_check_options options) {
     tw_check_promises(&self);
     if (options.finds_nan)
         tw_check_for_nan(&self);
-    for (const tw_pass *pass = tw_pipeline; pass->name; pass++) {
-        if (pass->run != tw_recover_views) {
-            pass->run(function);
-            continue;
-        }
-        tw_check_accesses(&self);
-        if (options.is_observed)
-            tw_announce_stores(&self);
-        else
-            leave_on_failure(&self, function->body);
-    }
+    tw_run_passes(function, tw_pointer_passes);
+    tw_check_accesses(&self);
+    if (options.is_observed)
+        tw_announce_stores(&self);
+    else
+        leave_on_failure(&self, function->body);
+    tw_run_passes(function, tw_view_passes);
 }

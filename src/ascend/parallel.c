@@ -2,8 +2,8 @@
  *
  * Here such a loop always runs in order, so nothing but these checks would tell its author that it breaks them.
  */
-#include "analysis/overlap.h"
-#include "builder/cores.h"
+#include "ascend/cores.h"
+#include "ascend/overlap.h"
 #include "builder/state.h"
 
 enum { LANES = 2 };

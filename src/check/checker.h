@@ -1,7 +1,8 @@
-/* checks.h: what the passes of the checking mode share. checks.c tells how they fit together. */
-#ifndef TW_PASSES_CHECKS_H
-#define TW_PASSES_CHECKS_H
+/* checker.h: what the passes of the checking mode share. check.c tells how they fit together. */
+#ifndef TW_CHECK_CHECKER_H
+#define TW_CHECK_CHECKER_H
 
+#include "check/check.h"
 #include "ir/emit.h"
 #include "ir/report.h"
 #include "passes/passes.h"
@@ -21,7 +22,7 @@ static inline tw_value *tw_wide_constant(tw_cursor *cursor, int64_t number) {
     return tw_integer_constant(cursor->function, TW_I64, number);
 }
 
-/* ---- checks.c ---- */
+/* ---- check.c ---- */
 
 /* Report if `when`; details that are scalars become i64. */
 void tw_emit_report(const tw_checker *self, tw_cursor *cursor, tw_value *when, tw_report_kind kind, const char *text,
@@ -29,17 +30,17 @@ void tw_emit_report(const tw_checker *self, tw_cursor *cursor, tw_value *when, t
 /* The largest element of an integer tile, as a scalar. */
 tw_value *tw_emit_largest(tw_cursor *cursor, tw_value *tile);
 
-/* ---- check_values.c ---- */
+/* ---- values.c ---- */
 
 void tw_check_promises(const tw_checker *self);
 void tw_check_for_nan(const tw_checker *self);
 
-/* ---- check_bounds.c ---- */
+/* ---- bounds.c ---- */
 
-/* Also recovers the views. */
+/* Recover the views, and test each against the storage that its pointer came from. */
 void tw_check_accesses(const tw_checker *self);
 
-/* ---- check_races.c ---- */
+/* ---- races.c ---- */
 
 void tw_announce_stores(const tw_checker *self);
 

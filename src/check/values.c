@@ -1,9 +1,9 @@
-/* check_values.c: test a kernel's assertions and hints, and look for its first NaN.
+/* values.c: test a kernel's assertions and hints, and look for its first NaN.
  *
  * Hints are read as leniently as a back end could read them. `multiple_of` speaks only of the elements that do not
  * follow their neighbour by one on any axis, so [16, 17, 18, 19] is a multiple of 16 and [17, 18, 19, 20] is not.
  */
-#include "passes/checks.h"
+#include "check/checker.h"
 
 static tw_value *any_of(tw_cursor *cursor, tw_value *flags) {
     if (!flags->type.rank)

@@ -2,8 +2,8 @@
  *
  * Such a core has two vector lanes, and its compiler orders a program's accesses to memory by itself.
  */
-#ifndef TW_BUILDER_CORES_H
-#define TW_BUILDER_CORES_H
+#ifndef TW_ASCEND_CORES_H
+#define TW_ASCEND_CORES_H
 
 #include <tilewright/builder.h>
 

@@ -1,11 +1,11 @@
-/* check_races.c: hand every store to the host, and tell it of every op that may order programs.
+/* races.c: hand every store to the host, and tell it of every op that may order programs.
  *
  * The host makes the store as it records who wrote what: see runtime/cpu/races.c.
  */
+#include "check/checker.h"
 #include "ir/view.h"
-#include "passes/checks.h"
 
-/* As a tile, whose address the host gets. */
+/* Make a scalar a tile of one element, since the host receives tiles by address. */
 static tw_value *in_memory(tw_cursor *cursor, tw_value *value) {
     return value->type.rank ? value : tw_emit_broadcast(cursor, value, tw_tile_type(value->type, (int32_t[]){1}, 1));
 }
@@ -22,7 +22,7 @@ static void announce_store(const tw_checker *self, tw_cursor *cursor, tw_op *op)
     tw_view view = tw_view_of(op);
     int bytes = tw_element_bytes(view.type);
     tw_value *none = tw_wide_constant(cursor, 0), *offsets = none, *mask = none;
-    if (!tw_is_integer_constant(view.offsets, 0))
+    if (!tw_is_zero(view.offsets))
         offsets =
             in_memory(cursor, tw_emit_with_integer(cursor, TW_OP_MUL, tw_emit_convert(cursor, view.offsets, TW_I64),
                                                    op->attributes.byte_offsets ? 1 : bytes));
@@ -46,13 +46,13 @@ static void announce_store(const tw_checker *self, tw_cursor *cursor, tw_op *op)
     }
     tw_value *when = view.mask->type.rank ? tw_integer_constant(self->function, TW_BOOL, 1) : view.mask;
     tw_emit_report(self, cursor, when, TW_EVENT_STORE, "", details, TW_STORE_AXES + TW_AXIS_SIZE * view.type.rank);
-    /* What is left tells the back end that memory has changed. */
+    /* The host has made the store. A barrier takes its place, so that the back end moves no load across it. */
     op->opcode = TW_OP_BARRIER;
     op->operand_count = 0;
     op->attributes = (tw_attributes){0};
 }
 
-/* An atomic whose result is unused, as in a sum, tells its own program nothing. */
+/* An atomic whose result is unused, as in a sum, releases but does not acquire. */
 static int ordering_of(const tw_op *op, const int *uses) {
     if (op->opcode == TW_OP_VIEW_ATOMIC)
         return TW_ORDER_RELEASES | (uses[op->results[0]->id] ? TW_ORDER_ACQUIRES : 0);
@@ -71,7 +71,7 @@ void tw_announce_stores(const tw_checker *self) {
         tw_value *ordering = tw_wide_constant(&cursor, ordering_of(op, uses));
         if (op->opcode == TW_OP_VIEW_STORE)
             announce_store(self, &cursor, op);
-        else if (ordering->bits)
+        else if (!tw_is_zero(ordering))
             tw_emit_report(self, &cursor, tw_integer_constant(self->function, TW_BOOL, 1), TW_EVENT_ORDER, "",
                            &ordering, 1);
     }
