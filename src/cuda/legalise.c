@@ -162,6 +162,7 @@ static void legalise_region(tw_function *function, tw_region *region, const tw_c
 void tw_legalise(tw_function *function, const tw_cuda_options *options) {
     if (!options->separate_multiply_add)
         tw_contract_halves(function);
+    tw_merge_records(function);
     tw_branch_on_regular(function);
     tw_pad_to_powers_of_two(function);
     tw_thin_repeated_loads(function);

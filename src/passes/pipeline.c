@@ -22,6 +22,7 @@
 const tw_pass tw_passes[] = {
     LIMIT_GRID, WIDEN_ADDRESSES, SPECIALISE, SIMPLIFY, REMOVE_DEAD_CODE, HOIST_INVARIANTS, CLOSE_INDUCTIONS,
     FLATTEN_BRANCHES, FOLD_RANGES, FUSE_ACCUMULATION, RECOVER_VIEWS, NARROW_OFFSETS, PLACE_HINTS, LIMIT_HINTS,
+    {"merge_records", tw_merge_records},
     {"branch_on_regular", tw_branch_on_regular},
     {"expand_division", tw_expand_division},
     {"contract_halves", tw_contract_halves}, {0}
