@@ -48,6 +48,14 @@ static void address_axis(tw_generator *self, tw_addresses *addresses, const tw_l
     addresses->tests[axis] = table_for(self, registers);
 }
 
+/* Views a constant apart, as in an unrolled loop, share their start and differ in the instruction's offset. */
+static bool has_immediate(const tw_view *view) {
+    const tw_value *distance = tw_defined_by(view->base, TW_OP_OFFSET) ? view->base->op->operands[1] : NULL;
+    int64_t limit = IMMEDIATE_LIMIT / tw_element_bytes(view->type);
+    return distance && distance->kind == TW_VALUE_CONSTANT && tw_constant_integer(distance) >= -limit &&
+           tw_constant_integer(distance) <= limit;
+}
+
 tw_addresses tw_address_view(tw_generator *self, const tw_op *op, const tw_layout *layout) {
     tw_addresses addresses = {.op = op, .view = tw_view_of(op)};
     const tw_view *view = &addresses.view;
@@ -55,7 +63,7 @@ tw_addresses tw_address_view(tw_generator *self, const tw_op *op, const tw_layou
         addresses.offsets = tw_fetch_broadcast(self, view->offsets, view->type, layout);
     if (!tw_is_integer_constant(view->mask, 1))
         addresses.mask = tw_fetch_broadcast(self, view->mask, view->type, layout);
-    addresses.start = tw_scalar_of(self, view->base);
+    addresses.start = tw_scalar_of(self, has_immediate(view) ? view->base->op->operands[0] : view->base);
     for (int axis = 0; axis < view->type.rank; axis++)
         address_axis(self, &addresses, layout, axis);
     addresses.rows = table_for(self, addresses.row_mask);
@@ -66,7 +74,7 @@ tw_register tw_address_of(tw_generator *self, tw_addresses *addresses, uint32_t 
     const tw_view *view = &addresses->view;
     int bytes = tw_element_bytes(view->type);
     tw_register *row = tw_element(&addresses->rows, index), address = addresses->start;
-    *constant = 0;
+    *constant = has_immediate(view) ? tw_constant_integer(view->base->op->operands[1]) * bytes : 0;
     for (int axis = 0; axis < view->type.rank; axis++) {
         uint32_t coordinate = tw_extract_bits(index, tw_axis_mask(view->type, axis));
         if (!addresses->strides[axis])
@@ -135,31 +143,38 @@ tw_layout tw_layout_of_access(const tw_generator *self, const tw_op *op) {
  * A program is one thread to its author, who cannot know which of ours holds an element. So accesses through the same
  * parameter keep their order unless both only read. */
 
+/* The view's base, less any whole number of tiles that is added to it. Two like views with one origin are the same or
+ * apart. */
+static const tw_value *tiling_origin(const tw_generator *self, const tw_view *view) {
+    int64_t count = tw_element_count(view->type);
+    bool is_line = count == 1;
+    for (int axis = 0; axis < view->type.rank; axis++)
+        is_line |= view->type.shape[axis] == count && tw_is_integer_constant(view->stride[axis], 1);
+    const tw_value *base = view->base;
+    while (is_line && !view->offsets->type.rank && tw_defined_by(base, TW_OP_OFFSET) &&
+           self->plan->facts[base->op->operands[1]->id].divisor >= count)
+        base = base->op->operands[0];
+    return base;
+}
+
 /* Whether each address is touched by one thread only, and by the same in both ops. */
 static bool threads_agree(const tw_generator *self, const tw_op *first, const tw_op *second) {
     tw_view one = tw_view_of(first), other = tw_view_of(second);
     tw_layout layout = tw_layout_of_access(self, first), other_layout = tw_layout_of_access(self, second);
     bool both_write = tw_op_has(first, TW_OP_WRITES) && tw_op_has(second, TW_OP_WRITES);
-    return one.base == other.base && one.offsets == other.offsets && tw_same_type(one.type, other.type) &&
-           !memcmp(one.stride, other.stride, sizeof one.stride) && tw_same_layout(&layout, &other_layout) &&
+    return tiling_origin(self, &one) == tiling_origin(self, &other) && one.offsets == other.offsets &&
+           tw_same_type(one.type, other.type) && !memcmp(one.stride, other.stride, sizeof one.stride) &&
+           tw_same_layout(&layout, &other_layout) &&
            (both_write || __builtin_popcount(tw_thread_mask(&layout, 0, TW_THREAD_BITS)) == self->thread_bits);
 }
 
 /* Whether the tiles of any two trips are the same or apart. */
 static bool moves_by_whole_tiles(const tw_generator *self, const tw_op *op, const tw_op *loop) {
     tw_view view = tw_view_of(op);
-    int64_t count = tw_element_count(view.type);
-    bool is_line = false;
-    for (int axis = 0; axis < view.type.rank; axis++) {
+    for (int axis = 0; axis < view.type.rank; axis++)
         if (tw_value_is_inside(view.stride[axis], loop))
             return false;
-        is_line |= view.type.shape[axis] == count && tw_is_integer_constant(view.stride[axis], 1);
-    }
-    const tw_value *base = view.base;
-    while (is_line && !view.offsets->type.rank && tw_value_is_inside(base, loop) && tw_defined_by(base, TW_OP_OFFSET) &&
-           self->plan->facts[base->op->operands[1]->id].divisor >= count)
-        base = base->op->operands[0];
-    return !tw_value_is_inside(base, loop) && !tw_value_is_inside(view.offsets, loop);
+    return !tw_value_is_inside(tiling_origin(self, &view), loop) && !tw_value_is_inside(view.offsets, loop);
 }
 
 static bool may_race(const tw_generator *self, tw_unsettled earlier, const tw_op *op) {

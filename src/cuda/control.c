@@ -167,7 +167,7 @@ static void begin_trips(tw_generator *self, const tw_op *loop, int again, int do
                   "%s $L%d", jump(self), done);
     }
     tw_place_label(self->ptx, again);
-    if (is_pipelined)
+    if (is_pipelined || loop->attributes.unroll == 1)
         tw_put(self->ptx, ".pragma \"nounroll\"");
     if (!self->is_divergent) {
         tw_forget_scratch(self);

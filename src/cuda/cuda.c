@@ -1,6 +1,7 @@
 /* cuda.c: the steps of the CUDA back end, and the search for a way to fit in shared memory. */
 
 #include "ir/emit.h"
+#include "passes/passes.h"
 
 #include "cuda/generator.h"
 
@@ -136,6 +137,7 @@ void tw_cuda_generate(tw_function *function, const tw_cuda_options *options, tw_
                 "Tilewright needs a GPU of compute capability 8.0 or later, and this one has %d.%d",
                 options->architecture / 10, options->architecture % 10);
     tw_legalise(function, options);
+    tw_load_ahead(function, 1 << choose_thread_bits(function, options));
     tw_region *spare = copy_body(function);
     tw_plan plan = make_plan(function, options, true);
     int stages = plan.producer ? write_with_rings(&plan, output) : options->stages;

@@ -56,4 +56,7 @@ void tw_expand_division(tw_function *function);
 /* Unless the options keep multiplications and additions separate. */
 void tw_contract_halves(tw_function *function);
 
+/* For a GPU, on which `threads` share the tiles of a program. They need views, and tidy up after themselves. */
+void tw_load_ahead(tw_function *function, int threads);
+
 #endif

@@ -3,6 +3,12 @@
 
 #include "passes/passes.h"
 
+enum { USUAL_THREADS = 128 }; /* for a GPU's passes, when they are run by name */
+
+static void load_ahead(tw_function *function) {
+    tw_load_ahead(function, USUAL_THREADS);
+}
+
 /* clang-format off */
 #define LIMIT_GRID        {"limit_grid", tw_limit_grid}
 #define PLACE_HINTS       {"place_hints", tw_place_hints}
@@ -25,6 +31,7 @@ const tw_pass tw_passes[] = {
     {"merge_records", tw_merge_records},
     {"branch_on_regular", tw_branch_on_regular},
     {"expand_division", tw_expand_division},
+    {"load_ahead", load_ahead},
     {"contract_halves", tw_contract_halves}, {0}
 };
 
