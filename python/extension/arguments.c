@@ -6,7 +6,7 @@
 #include "ir/type.h"
 
 /* The bytes of a key that are not codes. Tags from 128 up are the callers' own. */
-enum { TAG_ONE = 64, TAG_NONE, TAG_BOOL, TAG_INTEGER, TAG_FLOAT, TAG_TUPLE, TAG_OBJECT };
+enum { TAG_ONE = 64, TAG_NONE, TAG_BOOL, TAG_INTEGER, TAG_FLOAT, TAG_TUPLE, TAG_OBJECT, TAG_UNALIGNED };
 enum { FORM_NUMBER, FORM_CONSTANT, FORM_ARRAY, FORM_DESCRIPTOR };
 
 void tw_start_reading(tw_reading *reading) {
@@ -189,6 +189,29 @@ static int take_address(PyObject *number, void *address) {
     return !PyErr_Occurred();
 }
 
+/* Only a descriptor whose base and strides are multiples of 16 bytes gets the kernel that relies on that. */
+static bool read_descriptor(tw_reading *reading, PyObject *content) {
+    PyObject *constants = NULL, *base = NULL, *shape = NULL, *strides = NULL;
+    int first = reading->count;
+    if (!PyArg_ParseTuple(content, "OOOO", &constants, &base, &shape, &strides) || !add_tag(reading, TAG_OBJECT) ||
+        !add_object(reading, constants) || !tw_read_argument(reading, base, TW_KIND_UNSPECIALISED))
+        return false;
+    if (reading->count != first + 1 || !reading->operands[first].is_array) {
+        PyErr_SetString(PyExc_TypeError, "the base of a descriptor must be an array");
+        return false;
+    }
+    if (!read_items(reading, shape, TW_I32))
+        return false;
+    int first_stride = reading->count;
+    if (!read_items(reading, strides, TW_I64))
+        return false;
+    uint64_t bytes = tw_element_bytes(tw_scalar_type(reading->operands[first].code & ~TW_CODE_POINTER));
+    uint64_t bits = reading->arguments[first].u64;
+    for (int index = first_stride; index < reading->count; index++)
+        bits |= reading->arguments[index].u64 * bytes;
+    return bits % 16 == 0 || add_tag(reading, TAG_UNALIGNED);
+}
+
 static bool read_form(tw_reading *reading, int form, PyObject *content, int kind) {
     if (form == FORM_NUMBER)
         return tw_read_argument(reading, content, kind);
@@ -204,10 +227,7 @@ static bool read_form(tw_reading *reading, int form, PyObject *content, int kind
         array.is_read_only = is_read_only;
         return add_array(reading, array, kind);
     }
-    PyObject *constants = NULL, *base = NULL, *shape = NULL, *strides = NULL;
-    return PyArg_ParseTuple(content, "OOOO", &constants, &base, &shape, &strides) && add_tag(reading, TAG_OBJECT) &&
-           add_object(reading, constants) && tw_read_argument(reading, base, TW_KIND_UNSPECIALISED) &&
-           read_items(reading, shape, TW_I32) && read_items(reading, strides, TW_I64);
+    return read_descriptor(reading, content);
 }
 
 bool tw_read_argument(tw_reading *reading, PyObject *value, int kind) {

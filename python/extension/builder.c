@@ -5,6 +5,7 @@
 #include "builder_objects.h"
 
 #include "ascend/cores.h"
+#include "builder/walker.h"
 #include "errors.h"
 
 #define METHOD(name) static PyObject *method_##name(builder_object *self, PyObject *arguments)
@@ -55,7 +56,7 @@ METHOD(typed) {
     tw_value *value;
     if (!PARSE("O", &object) || !tw_take_value(self, object, &value))
         return NULL;
-    return tw_give_value(self, tw_build_full(self->builder, value, tw_value_type(value)));
+    return tw_give_value(self, tw_build_named(self->builder, value));
 }
 
 METHOD(full) {
@@ -330,6 +331,15 @@ METHOD(check) {
 
 /* ---- Ops with regions ---- */
 
+METHOD(trip_count) {
+    PyObject *objects[3];
+    tw_value *start, *stop, *step;
+    if (!PARSE("OOO", &objects[0], &objects[1], &objects[2]) || !tw_take_value(self, objects[0], &start) ||
+        !tw_take_value(self, objects[1], &stop) || !tw_take_value(self, objects[2], &step))
+        return NULL;
+    return tw_give_value(self, tw_build_trip_count(self->builder, start, stop, step));
+}
+
 METHOD(begin_for) {
     PyObject *objects[3], *sequence;
     tw_value *start, *stop, *step;
@@ -482,12 +492,13 @@ METHOD(remote) {
     { #name, (PyCFunction)method_##name, METH_VARARGS, NULL }
 
 PyMethodDef tw_builder_methods[] = {
-    ENTRY(locate),       ENTRY(finish),        ENTRY(parameter),      ENTRY(typed),          ENTRY(full),
-    ENTRY(program_id),   ENTRY(program_count), ENTRY(range),          ENTRY(elementwise),    ENTRY(cast),
-    ENTRY(bitcast),      ENTRY(library_call),  ENTRY(assembly),       ENTRY(hint),           ENTRY(broadcast),
-    ENTRY(reshape),      ENTRY(transpose),     ENTRY(concatenate),    ENTRY(gather),         ENTRY(slice),
-    ENTRY(histogram),    ENTRY(dot),           ENTRY(load),           ENTRY(store),          ENTRY(atomic),
-    ENTRY(barrier),      ENTRY(print),         ENTRY(check),          ENTRY(begin_for),      ENTRY(begin_repeat),
-    ENTRY(begin_map),    ENTRY(end),           ENTRY(begin_reduce),   ENTRY(begin_scan),     ENTRY(begin_if),
-    ENTRY(enter_branch), ENTRY(end_if),        ENTRY(abandon),        ENTRY(extern_call),    ENTRY(world),
-    ENTRY(remote),       ENTRY(lane),          ENTRY(order_accesses), ENTRY(check_parallel), {NULL, NULL, 0, NULL}};
+    ENTRY(locate),        ENTRY(finish),        ENTRY(parameter),   ENTRY(typed),          ENTRY(full),
+    ENTRY(program_id),    ENTRY(program_count), ENTRY(range),       ENTRY(elementwise),    ENTRY(cast),
+    ENTRY(bitcast),       ENTRY(library_call),  ENTRY(assembly),    ENTRY(hint),           ENTRY(broadcast),
+    ENTRY(reshape),       ENTRY(transpose),     ENTRY(concatenate), ENTRY(gather),         ENTRY(slice),
+    ENTRY(histogram),     ENTRY(dot),           ENTRY(load),        ENTRY(store),          ENTRY(atomic),
+    ENTRY(barrier),       ENTRY(print),         ENTRY(check),       ENTRY(trip_count),     ENTRY(begin_for),
+    ENTRY(begin_repeat),  ENTRY(begin_map),     ENTRY(end),         ENTRY(begin_reduce),   ENTRY(begin_scan),
+    ENTRY(begin_if),      ENTRY(enter_branch),  ENTRY(end_if),      ENTRY(abandon),        ENTRY(extern_call),
+    ENTRY(world),         ENTRY(remote),        ENTRY(lane),        ENTRY(order_accesses), ENTRY(check_parallel),
+    {NULL, NULL, 0, NULL}};

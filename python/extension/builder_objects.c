@@ -41,6 +41,8 @@ static PyObject *value_layout(PyObject *object, void *Py_UNUSED(closure)) {
 
 static PyObject *value_folded(PyObject *object, void *Py_UNUSED(closure)) {
     const value_object *self = (value_object *)object;
+    if (self->owner->builder && self->value->kind == TW_VALUE_LITERAL) /* from tw_build_named */
+        return PyFloat_FromDouble((float)tw_decode_float(TW_F64, self->value->bits));
     if (!self->owner->builder || self->value->kind != TW_VALUE_CONSTANT || tw_is_pointer(self->type))
         Py_RETURN_NONE;
     if (tw_is_bool(self->type))

@@ -43,12 +43,15 @@ static bool apply_defaults(tw_call *call) {
 /* ---- The grid ---- */
 
 static bool read_extents(PyObject *extents, int64_t grid[3]) {
-    if (!PyTuple_Check(extents) || PyTuple_GET_SIZE(extents) < 1 || PyTuple_GET_SIZE(extents) > 3)
+    if (!PyTuple_Check(extents) || PyTuple_GET_SIZE(extents) < 1)
         return false;
-    for (int axis = 0; axis < 3; axis++) {
-        grid[axis] = axis < PyTuple_GET_SIZE(extents) ? PyLong_AsLongLong(PyTuple_GET_ITEM(extents, axis)) : 1;
-        if (grid[axis] < 0 || grid[axis] > INT32_MAX)
+    grid[1] = grid[2] = 1;
+    for (Py_ssize_t axis = 0; axis < PyTuple_GET_SIZE(extents); axis++) {
+        int64_t extent = PyLong_AsLongLong(PyTuple_GET_ITEM(extents, axis));
+        if (axis < 3 ? extent < 0 || extent > INT32_MAX : extent != 1)
             return false;
+        if (axis < 3)
+            grid[axis] = extent;
     }
     return true;
 }
@@ -62,7 +65,7 @@ static bool read_grid(const tw_call *call, PyObject *given, int64_t grid[3]) {
         extents = values ? PyObject_CallOneArg(given, values) : NULL;
         Py_XDECREF(values);
     }
-    if (extents && !PyTuple_Check(extents) && PySequence_Check(extents) && PyObject_Length(extents) <= 3 &&
+    if (extents && !PyTuple_Check(extents) && PySequence_Check(extents) && PyObject_Length(extents) <= TW_MAX_RANK &&
         !PyErr_Occurred())
         Py_SETREF(extents, PySequence_Tuple(extents));
     if (!extents)

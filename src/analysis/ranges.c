@@ -126,6 +126,8 @@ static void infer(tw_facts *facts, const tw_op *op, const tw_facts *all) {
     case TW_OP_ABS:
         if (first->lowest >= 0)
             infer_either(facts, first, first);
+        else if (first->lowest > INT64_MIN)
+            narrow_to(facts, 0, tw_max(-first->lowest, first->highest));
         break;
     default:
         if (op->operand_count == 2 && tw_op_has(op, TW_OP_IS_ELEMENTWISE) && is_counted(op->operands[1]->type))

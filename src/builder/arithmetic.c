@@ -132,8 +132,8 @@ static void unify(tw_builder *builder, const operation *operation, tw_value **pa
     int adapting = -1;
     for (int side = 0; side < 2; side++) {
         const tw_value *other = pair[1 - side];
-        if (literals_adapt && pair[side]->kind == TW_VALUE_LITERAL && other->kind != TW_VALUE_LITERAL &&
-            !tw_is_pointer(other->type) && kind_order(pair[side]->type) <= kind_order(other->type))
+        if (literals_adapt && tw_adapts(pair[side]) && !tw_adapts(other) && !tw_is_pointer(other->type) &&
+            kind_order(pair[side]->type) <= kind_order(other->type))
             adapting = side;
     }
     tw_scalar scalar =
@@ -145,8 +145,7 @@ static void unify(tw_builder *builder, const operation *operation, tw_value **pa
     if (adapting >= 0)
         check_literal_fits(builder, pair[adapting], tw_scalar_type(scalar));
     for (int side = 0; side < 2; side++)
-        pair[side] =
-            tw_coerce(builder, literals_adapt ? pair[side] : tw_settle(builder, pair[side]), tw_scalar_type(scalar));
+        pair[side] = tw_coerce(builder, pair[side], tw_scalar_type(scalar));
 }
 
 /* Apply `opcode` in the type `wide`, and return to the operands' own type. */
@@ -266,7 +265,7 @@ static tw_value *build_fused(tw_builder *builder, const operation *operation, tw
     if (!tw_is_float(type))
         refuse_types(builder, operation, values[0]->type, values[1]->type);
     for (int index = 0; index < 3; index++)
-        values[index] = tw_cast_value(builder, values[index], type);
+        values[index] = tw_coerce(builder, operands[index], type);
     return apply(builder, TW_OP_FMA, values, 3);
 }
 

@@ -7,6 +7,7 @@
 #include "analysis/effects.h"
 #include "ascend/cores.h"
 #include "builder/state.h"
+#include "builder/walker.h"
 
 tw_builder *tw_builder_create(const char *kernel_name) {
     tw_builder *builder = calloc(1, sizeof *builder);
@@ -126,8 +127,17 @@ tw_value *tw_build_integer(tw_builder *builder, int64_t value) {
 
 tw_value *tw_build_float(tw_builder *builder, double value) {
     bool is_single = value == 0 || !isfinite(value) || (fabs(value) >= FLT_MIN && fabs(value) <= FLT_MAX);
-    /* As in Triton, the literal -0.0 is +0.0. */
-    return build_literal(builder, is_single ? TW_F32 : TW_F64, value == 0 ? 0 : tw_encode_float(TW_F64, value));
+    return build_literal(builder, is_single ? TW_F32 : TW_F64, tw_encode_float(TW_F64, value));
+}
+
+tw_value *tw_build_named(tw_builder *builder, tw_value *value) {
+    TW_ENTER(builder, NULL);
+    if (!value || value->kind != TW_VALUE_LITERAL || value->type.scalar != TW_F32)
+        return tw_settle(builder, value);
+    tw_value *named = TW_NEW(builder->cursor.function->arena, tw_value, 1);
+    *named = *value;
+    named->keeps_type = true;
+    return named;
 }
 
 tw_value *tw_coerce(tw_builder *builder, tw_value *value, tw_type type) {
@@ -142,7 +152,7 @@ tw_value *tw_coerce(tw_builder *builder, tw_value *value, tw_type type) {
     }
     double number = tw_decode_float(TW_F64, value->bits);
     if (tw_is_float(type))
-        return tw_float_constant(function, type.scalar, type.scalar == TW_F64 ? number : (float)number);
+        return tw_float_constant(function, type.scalar, number);
     return tw_cast_value(builder, tw_float_constant(function, TW_F64, number), type);
 }
 

@@ -27,9 +27,10 @@ static tw_value *checked_mask(tw_builder *builder, tw_value *mask_or_null) {
     return mask;
 }
 
-/* A value as it will lie in memory. A literal takes its own type first, as in Triton. */
+/* A value as it will lie behind the program's `pointer`: a bool is tested for non-zero before it becomes a byte. */
 static tw_value *stored_form(tw_builder *builder, tw_value *value, const tw_value *pointer) {
-    return tw_cast_value(builder, tw_settle(builder, value), tw_pointee_type(pointer->type));
+    value = tw_coerce(builder, value, tw_pointee_type(pointer->type));
+    return tw_is_bool(value->type) ? tw_emit_convert(&builder->cursor, value, TW_I8) : value;
 }
 
 static tw_value *emit_access(tw_builder *builder, tw_opcode opcode, tw_value **operands, int count,
@@ -44,7 +45,7 @@ tw_value *tw_build_load(tw_builder *builder, tw_value *pointer, tw_value *mask_o
     if (other_or_null && !mask_or_null)
         TW_REFUSE(builder, "`other` cannot be provided without `mask`");
     tw_value *operands[3] = {storage_pointer(builder, pointer), checked_mask(builder, mask_or_null)};
-    operands[2] = other_or_null ? stored_form(builder, other_or_null, operands[0])
+    operands[2] = other_or_null ? stored_form(builder, other_or_null, pointer)
                                 : tw_constant(builder->cursor.function, tw_pointee_type(operands[0]->type), 0);
     tw_broadcast_together(builder, operands, 3);
     tw_attributes attributes = attributes_of(access);
@@ -63,7 +64,7 @@ static void prepare_write(tw_builder *builder, tw_value **operands, tw_value *po
                           tw_value *value) {
     operands[0] = storage_pointer(builder, pointer);
     operands[1] = fit_to_pointers(builder, checked_mask(builder, mask_or_null), operands[0], "the mask");
-    operands[2] = fit_to_pointers(builder, stored_form(builder, value, operands[0]), operands[0], "the value");
+    operands[2] = fit_to_pointers(builder, stored_form(builder, value, pointer), operands[0], "the value");
 }
 
 bool tw_build_store(tw_builder *builder, tw_value *pointer, tw_value *value, tw_value *mask_or_null,
@@ -104,7 +105,7 @@ tw_value *tw_build_atomic(tw_builder *builder, tw_atomic kind, tw_value *pointer
     if (compares != (expected_or_null != NULL))
         TW_REFUSE(builder, "only a compare-and-exchange takes an expected value, and it needs one");
     if (compares)
-        operands[3] = fit_to_pointers(builder, stored_form(builder, expected_or_null, operands[0]), operands[0],
+        operands[3] = fit_to_pointers(builder, stored_form(builder, expected_or_null, pointer), operands[0],
                                       "the expected value");
     tw_type type = operands[2]->type;
     bool only_moves = compares || kind == TW_ATOMIC_EXCHANGE;

@@ -1,5 +1,6 @@
 /* regions.c: loops, branches, and the tile ops that take a combiner. */
 #include "builder/state.h"
+#include "builder/walker.h"
 
 static tw_op *open_op(tw_builder *builder, tw_opcode opcode, tw_value *const *operands, int count,
                       const tw_attributes *attributes) {
@@ -50,14 +51,40 @@ static tw_value *count_upward(tw_cursor *cursor, tw_value *low, tw_value *high, 
                            tw_constant(cursor->function, count->type, 0));
 }
 
-static tw_value *count_trips(tw_cursor *cursor, tw_value *start, tw_value *stop, tw_value *step) {
-    tw_value *zero = tw_constant(cursor->function, step->type, 0);
-    tw_value *descends = tw_emit_binary(cursor, TW_OP_LT, step, zero);
-    tw_value *count = count_upward(cursor, tw_emit_ternary(cursor, TW_OP_SELECT, descends, stop, start),
-                                   tw_emit_ternary(cursor, TW_OP_SELECT, descends, start, stop),
+/* The bounds of a range in the type that it is counted in, and the type of its index. */
+typedef struct range {
+    tw_value *start, *step, *trips;
+    tw_scalar index;
+} range;
+
+static range count_range(tw_builder *builder, tw_value *start, tw_value *stop, tw_value *step) {
+    tw_cursor *cursor = &builder->cursor;
+    tw_value **bounds = tw_settle_all(builder, (tw_value *[]){start, stop, step}, 3);
+    tw_type type = bounds[0]->type;
+    for (int index = 0; index < 3; index++) {
+        tw_type bound = bounds[index]->type;
+        if (tw_element_count(bound) != 1 || tw_is_float(bound) || tw_is_pointer(bound))
+            TW_REFUSE(builder, "For loop bounds and step must all be scalar ints, not %s", tw_describe(builder, bound));
+        type = tw_scalar_type(tw_promote_integers(type, bound));
+    }
+    /* An unsigned range may still descend by a signed step. u32 is then counted in a type that holds both. */
+    bool may_descend = tw_is_signed(bounds[2]->type);
+    tw_scalar wide = tw_element_bits(type) < 32 ? TW_I32 : type.scalar == TW_U32 && may_descend ? TW_I64 : type.scalar;
+    for (int index = 0; index < 3; index++)
+        bounds[index] = tw_emit_convert(cursor, tw_emit_reshape(cursor, bounds[index], type), wide);
+    step = tw_emit_convert(cursor, bounds[2], wide == TW_U64 && may_descend ? TW_I64 : wide);
+    tw_value *descends = tw_emit_with_integer(cursor, TW_OP_LT, step, 0);
+    tw_value *trips = count_upward(cursor, tw_emit_ternary(cursor, TW_OP_SELECT, descends, bounds[1], bounds[0]),
+                                   tw_emit_ternary(cursor, TW_OP_SELECT, descends, bounds[0], bounds[1]),
                                    tw_emit_unary(cursor, TW_OP_ABS, step));
-    return tw_emit_ternary(cursor, TW_OP_SELECT, tw_emit_binary(cursor, TW_OP_EQ, step, zero),
-                           tw_constant(cursor->function, count->type, 0), count);
+    trips = tw_emit_ternary(cursor, TW_OP_SELECT, tw_emit_with_integer(cursor, TW_OP_EQ, step, 0),
+                            tw_constant(cursor->function, trips->type, 0), trips);
+    return (range){bounds[0], bounds[2], trips, type.scalar};
+}
+
+tw_value *tw_build_trip_count(tw_builder *builder, tw_value *start, tw_value *stop, tw_value *step) {
+    TW_ENTER(builder, NULL);
+    return count_range(builder, start, stop, step).trips;
 }
 
 static void carry(tw_builder *builder, tw_op *loop, tw_value *const *initial, int count, tw_value **arguments) {
@@ -68,35 +95,19 @@ static void carry(tw_builder *builder, tw_op *loop, tw_value *const *initial, in
     }
 }
 
-static tw_value *open_counted_loop(tw_builder *builder, tw_value **bounds, int stages) {
+static tw_value *open_counted_loop(tw_builder *builder, range range, int stages) {
     tw_cursor *cursor = &builder->cursor;
-    tw_type type = bounds[0]->type;
-    for (int index = 0; index < 3; index++) {
-        tw_type bound = bounds[index]->type;
-        if (tw_element_count(bound) != 1 || tw_is_float(bound) || tw_is_pointer(bound))
-            TW_REFUSE(builder, "For loop bounds and step must all be scalar ints, not %s", tw_describe(builder, bound));
-        type = tw_scalar_type(tw_promote_integers(type, bound));
-    }
-    /* An unsigned range may still descend by a signed step, so it is counted in a type that holds both. */
-    bool is_mixed = type.scalar == TW_U32 && tw_is_signed(bounds[2]->type);
-    tw_scalar wide = tw_element_bits(type) < 32 ? TW_I32 : is_mixed ? TW_I64 : type.scalar;
-    bool descends_unsigned = wide == TW_U64 && tw_is_signed(bounds[2]->type) && bounds[2]->kind == TW_VALUE_CONSTANT &&
-                             tw_constant_integer(bounds[2]) < 0;
-    for (int index = 0; index < 3; index++)
-        bounds[index] = tw_emit_convert(cursor, tw_emit_reshape(cursor, bounds[index], type), wide);
-    tw_value *trips = descends_unsigned
-                          ? count_upward(cursor, bounds[1], bounds[0], tw_emit_unary(cursor, TW_OP_NEG, bounds[2]))
-                          : count_trips(cursor, bounds[0], bounds[1], bounds[2]);
-    tw_op *loop = open_op(builder, TW_OP_FOR, &trips, 1, &(tw_attributes){.stages = (int32_t)tw_max(stages, 0)});
-    tw_value *trip = tw_emit_convert(cursor, tw_add_argument(cursor->function, loop->regions[0], trips->type), wide);
-    tw_value *index = tw_emit_binary(cursor, TW_OP_ADD, bounds[0], tw_emit_binary(cursor, TW_OP_MUL, trip, bounds[2]));
-    return tw_emit_convert(cursor, index, type.scalar);
+    tw_op *loop = open_op(builder, TW_OP_FOR, &range.trips, 1, &(tw_attributes){.stages = (int32_t)tw_max(stages, 0)});
+    tw_value *trip = tw_add_argument(cursor->function, loop->regions[0], range.trips->type);
+    tw_value *moved =
+        tw_emit_binary(cursor, TW_OP_MUL, tw_emit_convert(cursor, trip, range.step->type.scalar), range.step);
+    return tw_emit_convert(cursor, tw_emit_binary(cursor, TW_OP_ADD, range.start, moved), range.index);
 }
 
 bool tw_begin_for(tw_builder *builder, tw_value *start, tw_value *stop, tw_value *step, int stages,
                   tw_value *const *initial, int count, tw_value **arguments) {
     TW_ENTER(builder, false);
-    arguments[0] = open_counted_loop(builder, tw_settle_all(builder, (tw_value *[]){start, stop, step}, 3), stages);
+    arguments[0] = open_counted_loop(builder, count_range(builder, start, stop, step), stages);
     carry(builder, innermost(builder), initial, count, arguments + 1);
     return true;
 }
@@ -145,8 +156,7 @@ bool tw_begin_map(tw_builder *builder, tw_value *const *tiles, int count, tw_val
 
 /* A yielded value in the place of `argument`; a literal takes its type. */
 static tw_value *checked_yield(tw_builder *builder, const tw_op *op, tw_value *value, const tw_value *argument) {
-    bool adapts =
-        value && value->kind == TW_VALUE_LITERAL && (tw_is_float(argument->type) || !tw_is_float(value->type));
+    bool adapts = value && tw_adapts(value) && (tw_is_float(argument->type) || !tw_is_float(value->type));
     value = adapts ? tw_coerce(builder, value, argument->type) : tw_settle(builder, value);
     if (!tw_same_type(value->type, argument->type))
         TW_REFUSE(builder,

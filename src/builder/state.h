@@ -30,6 +30,11 @@ static inline const char *tw_describe(tw_builder *builder, tw_type type) {
     return tw_type_name(builder->cursor.function->arena, type);
 }
 
+/* Whether `value` is a literal that takes the type of the operand beside it. */
+static inline bool tw_adapts(const tw_value *value) {
+    return value->kind == TW_VALUE_LITERAL && !value->keeps_type;
+}
+
 /* A value from the caller, ready to be an operand: a literal becomes a constant of its own type. */
 tw_value *tw_settle(tw_builder *builder, tw_value *value);
 tw_value **tw_settle_all(tw_builder *builder, tw_value *const *values, int count);

@@ -60,6 +60,7 @@ typedef enum tw_value_kind {
 struct tw_value {
     tw_type type;
     tw_value_kind kind;
+    bool keeps_type; /* of a literal that does not adapt to another operand, but has all its digits beside f64 */
     int id;
     int index;             /* among its op's results or its region's arguments */
     tw_op *op;             /* of a result, else NULL */

@@ -79,9 +79,13 @@ class Brancher(Evaluator):
             templates = [unify(*pair) for pair in zip(taken, otherwise, strict=True)]
         except Mismatch as mismatch:
             raise self.error(self.function.definition, f"Return type mismatch: {mismatch}") from None
-        merged: dict[str, Any] = {}
         changed = []
         returned = path.running is False and other_path.running is False
+        # After a return, only a lambda can still read a variable.
+        lost = Undefined("a variable that differs between two returns is read by a lambda that was returned")
+        merged = {}
+        for name in {**names, **other_names} if returned else ():
+            merged[name] = names[name] if names.get(name, lost) is other_names.get(name) else lost
         for name in () if returned else {**names, **other_names}:
             first, second = names.get(name, ANYTHING), other_names.get(name, ANYTHING)
             if first is second:

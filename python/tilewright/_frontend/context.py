@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .builder import Builder
     from .dialects import Dialect
+    from .guards import Guards
     from .source import KernelSource
     from .values import tensor
 
@@ -24,6 +25,7 @@ class Compilation:
     inline: Callable[[KernelSource, tuple[Any, ...], dict[str, Any]], Any]
     debug: bool
     dialect: Dialect
+    guards: Guards
     calls: list[KernelSource] = field(default_factory=list)  # the functions being walked, outermost first
     position: tuple[bytes, int, int] = (b"", 0, 0)  # the file, line and column of the ops being built
     expansions: int = 0

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 import builtins
+import contextlib
 import operator
 import os
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
 from tilewright.errors import CompilationError, CompileTimeAssertionFailure, UnsupportedLanguageConstruct
@@ -112,9 +113,12 @@ class Evaluator:
         self.compilation = compilation
         self.builder = compilation.builder
         self.function = function
+        self._guards = compilation.guards
         self._file = os.fsencode(function.file)
         self._line_offset = function.line - 1
         self._column_offset = function.indentation + 1
+        # The variables of the lambdas and comprehensions around the expression, outermost first. They hide `names`.
+        self._scopes: list[dict[str, Any]] = []
         self.declared_constants: set[str] = set()  # by a bare `name: constexpr`
         self.last_called: Any = None
         self._own_error: CompilationError | None = None
@@ -175,6 +179,8 @@ class Evaluator:
 
     def _evaluate_Name(self, node: ast.Name) -> Any:
         value = self.names.get(node.id, _MISSING)
+        for scope in self._scopes:
+            value = scope.get(node.id, value)
         if type(value) is Undefined:
             raise NameError(value.reason)
         if value is not _MISSING:
@@ -184,16 +190,15 @@ class Evaluator:
             if not hasattr(builtins, node.id):
                 raise NameError(f"'{node.id}' is not defined")
             return getattr(builtins, node.id)
-        if isinstance(value, types.ModuleType):
-            return value
-        if not isinstance(value, type | types.FunctionType | KernelSource):
-            self.compilation.kernel._used_globals.setdefault((self.function, node.id), value)
+        self._guards.watch(self.function._home_of(node.id), node.id)
         return unwrap(value)
 
     def _evaluate_Attribute(self, node: ast.Attribute) -> Any:
         value = self.evaluate(node.value)
         if node.attr == "T":
             self.locate(node)
+        if isinstance(value, types.ModuleType):
+            self._guards.watch(vars(value), node.attr)
         return get_attribute(value, node.attr)
 
     def _evaluate_Subscript(self, node: ast.Subscript) -> Any:
@@ -228,12 +233,17 @@ class Evaluator:
             raise self.unsupported(node, "a dict of run-time values")
         return table
 
-    def _evaluate_ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> tuple[Any, ...]:
-        outer, self.names = self.names, dict(self.names)
+    @contextlib.contextmanager
+    def _inside(self, scopes: list[dict[str, Any]]) -> Iterator[None]:
+        outer, self._scopes = self._scopes, scopes
         try:
-            return tuple(self._comprehend(node.elt, node.generators))
+            yield
         finally:
-            self.names = outer
+            self._scopes = outer
+
+    def _evaluate_ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> tuple[Any, ...]:
+        with self._inside([*self._scopes, {}]):
+            return tuple(self._comprehend(node.elt, node.generators))
 
     _evaluate_GeneratorExp = _evaluate_ListComp
 
@@ -249,14 +259,14 @@ class Evaluator:
 
     def _evaluate_NamedExpr(self, node: ast.NamedExpr) -> Any:
         self.assign(node.target, self.evaluate(node.value))
-        return self.names[node.target.id]
+        return self._innermost[node.target.id]
 
     def refuse_assignments(self, node: ast.expr, where: str) -> None:
         if ":=" in self.function.src and any(isinstance(inner, ast.NamedExpr) for inner in ast.walk(node)):
             raise self.unsupported(node, f"`:=` in {where}")
 
     def _evaluate_Lambda(self, node: ast.Lambda) -> Callable[..., Any]:
-        header, captured = node.args, self.names
+        header, enclosing = node.args, self._scopes
         if header.posonlyargs or header.vararg or header.kwonlyargs or header.kwarg or header.defaults:
             raise self.unsupported(node, "a lambda with anything but plain parameters")
 
@@ -264,11 +274,8 @@ class Evaluator:
             if len(arguments) != len(header.args):
                 raise TypeError(f"the lambda takes {len(header.args)} arguments, not {len(arguments)}")
             bound = {parameter.arg: value for parameter, value in zip(header.args, arguments, strict=True)}
-            outer, self.names = self.names, captured | bound
-            try:
+            with self._inside([*enclosing, bound]):
                 return self.evaluate(node.body)
-            finally:
-                self.names = outer
 
         return function
 
@@ -349,7 +356,12 @@ class Evaluator:
         self.last_called = function
         if isinstance(function, type | types.BuiltinFunctionType):
             function = REPLACEMENTS.get(function, function)
+        self._guards.watch_function(function)
         return unwrap(function(*args, **kwargs))
+
+    @property
+    def _innermost(self) -> dict[str, Any]:
+        return self._scopes[-1] if self._scopes else self.names
 
     def assign(self, target: ast.expr, value: Any) -> None:
         """Bind as `=` does: numbers become run-time values, unless their name has been declared `constexpr`."""
@@ -357,7 +369,7 @@ class Evaluator:
 
     def bind(self, target: ast.expr, value: Any, convert: Callable[[str, Any], Any] | None = None) -> None:
         if isinstance(target, ast.Name):
-            self.names[target.id] = convert(target.id, value) if convert else value
+            self._innermost[target.id] = convert(target.id, value) if convert else value
         elif isinstance(target, ast.Tuple | ast.List):
             items, targets = list(value), target.elts
             star = next((at for at, item in enumerate(targets) if isinstance(item, ast.Starred)), None)

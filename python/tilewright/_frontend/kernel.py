@@ -10,6 +10,7 @@ from . import dialects
 from .builder import Builder
 from .context import Compilation, active, current
 from .dtypes import dtype
+from .guards import Guards
 from .source import KernelSource
 from .values import constexpr, like, tensor, unwrap
 
@@ -27,17 +28,18 @@ class KnownInteger:
         return current().builder.full(self.value, self.type._layout)
 
 
-def build_kernel(kernel: KernelSource, arguments: Sequence[Any], options: Any) -> Any:
+def build_kernel(kernel: KernelSource, arguments: Sequence[Any], options: Any, guards: Guards) -> Any:
     """A capsule that holds the kernel's verified IR.
 
     `arguments` has an entry for each parameter: a dtype, a `constexpr`, a `KnownInteger`, a `tensor_descriptor_type`
     or a tuple of entries.
 
-    `options` has `debug`, `num_warps`, `backend`, `arch` and `default_dot_precision`.
+    `options` has `debug`, `num_warps`, `backend`, `arch` and `default_dot_precision`. `guards` learns of each outer
+    variable that the kernel or a helper reads.
     """
     builder = Builder(kernel.__name__, tensor)
     dialect = kernel._dialect or dialects.selected
-    compilation = Compilation(builder, options, kernel, _inline, bool(options.debug), dialect, [kernel])
+    compilation = Compilation(builder, options, kernel, _inline, bool(options.debug), dialect, guards, [kernel])
     token = active.set(compilation)
     try:
         walker = dialect.walker(compilation, kernel)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .branches import Brancher, Flag, Path
-from .dtypes import int1, int64
+from .dtypes import int1
 from .expressions import decide
 from .iterators import RunTimeRange, condition
 from .structure import ANYTHING, Mismatch, Slot, Undefined, fill, guess_for, parts_for, realise, slots_for, widen
@@ -109,21 +109,20 @@ class Looper(Brancher):
         return None
 
     def _run_for_with_exit(self, node: ast.For, target: str, loop: RunTimeRange, index_type: Any) -> None:
-        # Counting in 64 bits, a narrower index cannot wrap on its way past the end.
-        counter_type = index_type if index_type.primitive_bitwidth == 64 else int64
-        start, end, step = (to_tensor(bound).to(counter_type) for bound in (loop.start, loop.end, loop.step))
+        # Trips are counted as `for` counts them, since the index may wrap on its way past the end.
+        trips = self.builder.trip_count(loop.start, loop.end, loop.step)
+        start, step = (self.builder.full(bound, index_type._layout) for bound in (loop.start, loop.step))
 
         def is_inside() -> tensor:
-            index = self.names[_INDEX]
-            return ((step > 0) & (index < end)) | ((step < 0) & (index > end))
+            return self.names[_INDEX][1] > 0
 
         def trip() -> None:
-            index = self.names[_INDEX]
-            self.names[target], self.names[_INDEX] = index.to(index_type), index + step
+            index, remaining = self.names[_INDEX]
+            self.names[target], self.names[_INDEX] = index, (index + step, remaining - 1)
             self._run_trip(node.body)
 
         outer_index = self.names.get(_INDEX)
-        self.names[_INDEX] = start
+        self.names[_INDEX] = start, trips
         self._repeat_while(node, is_inside, trip, counted=True)
         self.names[_INDEX] = outer_index
 

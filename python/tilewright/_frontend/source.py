@@ -7,6 +7,7 @@ import functools
 import inspect
 import linecache
 import re
+import tokenize
 import types
 from collections.abc import Callable
 from typing import Any
@@ -14,10 +15,10 @@ from typing import Any
 from tilewright.errors import CompilationError
 
 from .context import active
+from .guards import MISSING, Home, cells_of, read_variable
 from .values import unwrap
 
 _DEFINITION = re.compile(r"([ \t\f]*)def\s")
-_MISSING = object()
 
 
 class _Function:
@@ -46,6 +47,8 @@ class ConstexprFunction(_Function):
     """Plain Python that a kernel may call on compile-time values."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if compilation := active.get():
+            compilation.guards.watch_function(self.fn)
         return self.fn(*map(unwrap, args), **{name: unwrap(value) for name, value in kwargs.items()})
 
 
@@ -66,8 +69,6 @@ class KernelSource(_Function):
         linecache.checkcache(self.file)
         self._lines = linecache.getlines(self.file, self.__globals__)
         self._is_rewritten = False
-        # Each outer variable that a compilation has read, helpers' included: (function, name) to its value then.
-        self._used_globals: dict[tuple[KernelSource, str], Any] = {}
 
     @functools.cached_property
     def _start(self) -> tuple[int, str]:
@@ -94,7 +95,9 @@ class KernelSource(_Function):
         """The text that is compiled, from `def` on."""
         line, indentation = self._start
         # Comments and continuation lines may be indented less than the `def`, so textwrap.dedent will not do.
-        return "".join(text.removeprefix(indentation) for text in inspect.getblock(self._lines[line - 1 :]))
+        lines = inspect.getblock(self._lines[line - 1 :])
+        kept = _lines_inside_strings(lines) if indentation else ()
+        return "".join(text if at in kept else text.removeprefix(indentation) for at, text in enumerate(lines))
 
     def _unsafe_update_src(self, text: str) -> None:
         """Compile `text` from now on. Variants that are already compiled stay as they are."""
@@ -123,25 +126,15 @@ class KernelSource(_Function):
 
     @functools.cached_property
     def _cells(self) -> dict[str, types.CellType]:
-        return dict(zip(self._definition.__code__.co_freevars, self._definition.__closure__ or (), strict=True))
+        return cells_of(self._definition)
+
+    def _home_of(self, name: str) -> Home:
+        return self._cells.get(name, self.__globals__)
 
     def find_global(self, name: str, default: Any) -> Any:
         """The value of a variable of an enclosing function or of the module."""
-        cell = self._cells.get(name)
-        if cell is None:
-            return self.__globals__.get(name, default)
-        try:
-            return cell.cell_contents
-        except ValueError:
-            return default
-
-    def changed_global(self) -> tuple[str, Any, Any] | None:
-        """The name, old value and new value of an outer variable that has changed since it was compiled in."""
-        for (function, name), old in list(self._used_globals.items()):
-            new = function.find_global(name, _MISSING)
-            if new is not old and new is not _MISSING and not _is_equal(unwrap(old), unwrap(new)):
-                return name, old, new
-        return None
+        value = read_variable(self._home_of(name), name)
+        return default if value is MISSING else value
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         compilation = active.get()
@@ -152,5 +145,9 @@ class KernelSource(_Function):
         return compilation.inline(self, args, kwargs)
 
 
-def _is_equal(old: Any, new: Any) -> bool:
-    return type(old) is type(new) and repr(old) == repr(new)
+def _lines_inside_strings(lines: list[str]) -> set[int]:
+    """The indices of the lines that begin in the middle of a string."""
+    if not any(mark in line for line in lines for mark in ('"""', "'''", "\\\n")):
+        return set()
+    tokens = tokenize.generate_tokens(iter(lines).__next__)
+    return {index for token in tokens for index in range(token.start[0], token.end[0])}

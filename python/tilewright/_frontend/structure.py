@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from .constants import is_same_constant
 from .context import current
 from .dtypes import int64
 from .values import Composite, like, tensor, to_tensor, type_of
@@ -95,7 +96,7 @@ def unify(first: Any, second: Any) -> Any:
         value, number = (first, second) if type(first) is tensor else (second, first)
         if _fits(number, value.dtype):
             return Slot(value.type)
-    elif type(first) is type(second) and first == second:
+    elif type(first) is type(second) and is_same_constant(first, second):
         return first
     elif isinstance(first, int | float) and isinstance(second, int | float):
         return Slot(_common_type(first, second))

@@ -134,6 +134,8 @@ for _function in (advance, block_pointer.advance):
 class tensor_descriptor_type:
     """The type of a descriptor. As a parameter it is a pointer, the extents, and every stride but the last."""
 
+    _is_aligned = True  # whether the base and those strides are multiples of 16 bytes
+
     def __init__(self, block_type: block_type, padding: str = "zero", round_f32_to_tf32: bool = False) -> None:
         self.block_type, self.padding, self.round_f32_to_tf32 = block_type, padding, round_f32_to_tf32
 
@@ -144,10 +146,14 @@ class tensor_descriptor_type:
         strides = [parameter(f"{name}_stride_{axis}", int64._layout) for axis in range(len(block) - 1)]
         descriptor = make_tensor_descriptor(base, shape, [*strides, 1], block, self.padding)
         descriptor._rounds = self.round_f32_to_tf32 and self.block_type.scalar == float32
+        descriptor._is_aligned = self._is_aligned
         return descriptor
 
+    def _traits(self) -> tuple[Any, ...]:
+        return self.block_type, self.padding, self.round_f32_to_tf32
+
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, tensor_descriptor_type) and vars(self) == vars(other)
+        return isinstance(other, tensor_descriptor_type) and self._traits() == other._traits()
 
     def __hash__(self) -> int:
         return hash(self.block_type)
@@ -174,16 +180,19 @@ class tensor_descriptor(_Matrix):
     """A strided array whose blocks are checked against its bounds on every axis."""
 
     _moving_parts = ()
+    _is_aligned: bool | tensor = True  # a tensor where a branch has chosen between one that is and one that is not
 
     def __init__(self, base: tensor, shape: Any, strides: Any, block: Any, padding: str, rounds: bool = False) -> None:
         super().__init__(base, shape, strides, block)
         self.padding, self._rounds = padding, rounds
 
     def _parts(self) -> tuple[Any, ...]:
-        return self.base, self.shape, self.strides, self.block_shape, self.padding, self._rounds
+        return self.base, self.shape, self.strides, self.block_shape, self.padding, self._rounds, self._is_aligned
 
     def _from_parts(self, parts: Sequence[Any]) -> tensor_descriptor:
-        return tensor_descriptor(*parts)
+        descriptor = tensor_descriptor(*parts[:-1])
+        descriptor._is_aligned = parts[-1]
+        return descriptor
 
     @property
     def dtype(self) -> Any:
@@ -198,6 +207,8 @@ class tensor_descriptor(_Matrix):
         return tensor_descriptor_type(self.block_type, self.padding, self._rounds)
 
     def _aligned_address(self, coordinates: Sequence[tensor]) -> tuple[tensor, tensor | None]:
+        if self._is_aligned is not True:
+            return self._address(coordinates, range(len(coordinates)))
         # Promised at each access, so that it holds of a descriptor that a loop or a branch has chosen.
         step = max(16 // max(self.dtype.itemsize, 1), 1)
         strides = [aligned_to(stride, step) for stride in self.strides[:-1]]

@@ -13,6 +13,7 @@ from typing import Any
 
 from tilewright import _core
 from tilewright._frontend import KnownInteger, dialects, dtypes
+from tilewright._frontend.constants import key_of_constant as key_of_constant
 from tilewright._frontend.values import constexpr, like
 from tilewright.language import tensor_descriptor_type
 from tilewright.tools.tensor_descriptor import TensorDescriptor
@@ -68,25 +69,6 @@ def convert(value: Any) -> tuple[int, Any]:
     )
 
 
-def key_of_constant(value: Any) -> Any:
-    """A hashable object that is equal for two constants only if a kernel cannot tell them apart."""
-    if isinstance(value, dtypes.dtype):
-        return dtypes.dtype, value.name
-    if isinstance(value, constexpr):
-        return key_of_constant(value.value)
-    if isinstance(value, tuple | list):
-        return type(value), *map(key_of_constant, value)
-    if isinstance(value, dict):
-        return dict, *map(key_of_constant, value.items())
-    if isinstance(value, numbers.Number):
-        return type(value), repr(value)
-    if type(value).__hash__ is None and hasattr(value, "__dict__"):
-        return type(value), key_of_constant(vars(value))
-    if not isinstance(value, type) and hasattr(value, "__dlpack__"):
-        raise TypeError("an array cannot be a tl.constexpr")
-    return type(value), value
-
-
 def is_dialect_option(name: str) -> bool:
     """Whether a launch may give this keyword, which is neither a parameter nor an option of ours."""
     return name in dialects.selected.ignored_options
@@ -115,7 +97,10 @@ def entry_for(value: Any, kind: int, is_const: bool = False) -> Any:
         return like(value, [entry_for(item, kind, is_const) for item in value])
     if isinstance(value, TensorDescriptor):
         block = dtypes.block_type(entry_for(value.base, UNSPECIALISED).element_ty, value.block_shape)
-        return tensor_descriptor_type(block, value.padding, value.round_f32_to_tf32)
+        entry = tensor_descriptor_type(block, value.padding, value.round_f32_to_tf32)
+        array = next(arrays_in(value))
+        entry._is_aligned = not any(number % 16 for number in (array.address, *array.strides[:-1]))
+        return entry
     if codes := _core.codes_of(value, kind):
         return dtypes.type_of_layout((codes[0] % POINTER, codes[0] // POINTER, ()), is_const)
     return KnownInteger(1, dtypes.int32) if isinstance(value, numbers.Integral) else constexpr(value)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tilewright import _core
 from tilewright._frontend import build_kernel, dialects
+from tilewright._frontend.guards import Guards
 
 from . import _background, _gpu
 from ._arguments import entry_for, operand_count
@@ -29,7 +30,8 @@ class Specialisation:
         self.entries = entries
         self.given = given
         self.options = options
-        self.ir = build_kernel(owner.function, entries, options)
+        self.guards = Guards()
+        self.ir = build_kernel(owner.function, entries, options, self.guards)
         # For each parameter of the IR, the Python parameter that it came from.
         self.sources = [
             owner.function.params[i] for i, entry in enumerate(entries) for _ in range(operand_count(entry))
@@ -87,6 +89,7 @@ class Entry(NamedTuple):
     loaded: list[CompiledKernel | None]
     guards: tuple[tuple[Any, str, Any], ...]  # a module's dict or a closure's cell, a name, and the object it held
     prepare: Callable[[bytes, bool], Any]
+    watched: Guards
 
 
 class Specialiser:
@@ -114,10 +117,8 @@ class Specialiser:
 
     def _specialise(self, key: Any, values: tuple[Any, ...], given: dict[str, Any], device: int) -> Entry:
         function = self.function
-        if function.changed_global():
-            function._forget_kernels()
         entry = self.table.get(key)
-        if entry is None:
+        if entry is None or entry.watched.have_changed():
             entries = [
                 entry_for(value, kind, parameter.is_const)
                 for parameter, kind, value in zip(function.params, self.kinds, values, strict=True)
@@ -125,10 +126,6 @@ class Specialiser:
             if "check" in function.arg_names:  # then the keyword is the kernel's own, as it is in Triton
                 given.pop("check", None)
             made = Specialisation(self, entries, given, settle_options(given, device, function.debug))
-            entry = Entry(made.kernel, made.loaded, (), made.prepare)
-        guards = tuple(
-            (user._cells.get(name, user.__globals__), name, user.find_global(name, None))
-            for user, name in list(function._used_globals)
-        )
-        entry = self.table[key] = entry._replace(guards=guards)
+            entry = Entry(made.kernel, made.loaded, (), made.prepare, made.guards)
+        entry = self.table[key] = entry._replace(guards=entry.watched.current())
         return entry

@@ -206,10 +206,6 @@ class JITFunction(KernelSource, KernelInterface[T]):
 
     def _unsafe_update_src(self, text: str) -> None:
         super()._unsafe_update_src(text)
-        self._forget_kernels()
-
-    def _forget_kernels(self) -> None:
-        self._used_globals.clear()
         for specialiser in self._specialisers:
             specialiser.table.clear()
             specialiser.put_aside.clear()

@@ -1,10 +1,10 @@
 """Operators, promotion and casts, on every type."""
 
-import ml_dtypes
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16, finfo, float8_e4m3fn, float8_e4m3fnuz, float8_e5m2, float8_e5m2fnuz
 
+import tilewright as tw
 import tilewright.language as tl
 
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
@@ -195,7 +195,7 @@ def test_named_arithmetic(check):
     )
 
 
-@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("dtype", [np.float16, bfloat16])
 @pytest.mark.parametrize("fuses", [True, False])
 def test_a_product_of_halves_fuses_into_a_sum_though_it_has_other_uses(check, sample, dtype, fuses):
     def function(a, b):
@@ -207,3 +207,87 @@ def test_a_product_of_halves_fuses_into_a_sum_though_it_has_other_uses(check, sa
     product = x * y if fuses else (x * y).astype(dtype).astype(float)
     expected = [each.astype(dtype) for each in (product, x - product, product - x, product + y)]
     check(function, (a, b), expected, enable_fp_fusion=fuses)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_the_constant_minus_zero_keeps_its_sign(target, dtype):
+    @tw.jit
+    def kernel(x, out):
+        i = tl.arange(0, 16)
+        one, named = tl.load(x + i), -0.0
+        tl.store(out + i, tl.full([16], -0.0, one.dtype))
+        tl.store(out + 16 + i, tl.load(x + i, mask=one > 5, other=-0.0))
+        tl.store(out + 32 + i, tl.load(x + i, mask=i < tl.program_id(0), other=-0.0))
+        tl.store(out + 48 + i, tl.where(one > 5, one, -0.0))
+        tl.store(out + 64 + i, one / -0.0)
+        tl.store(out + 80 + i, one * named)
+        tl.store(out + 96 + i, 0.0 if tl.program_id(0) > 0 else -0.0)
+
+    out = np.ones((7, 16), dtype)
+    target.run(kernel, (1,), np.ones(16, dtype), out)
+    assert [set(map(str, row)) for row in out] == [{"-0.0"}] * 4 + [{"-inf"}] + [{"-0.0"}] * 2
+
+
+def test_a_python_float_meets_float64_unrounded(target):
+    @tw.jit
+    def kernel(x, out):
+        zero, tenth = tl.load(x), 0.1
+        tl.store(out, zero + tenth)
+        tl.store(out + 1, 0.1)
+        tl.store(out + 2, tl.load(x, mask=zero > 0, other=0.1))
+        tl.store(out + 3, tl.maximum(zero, 0.1))
+        tl.store(out + 4, tl.load(x + 1), mask=tl.load(x + 1) == 0.1)
+        tl.store(out + 5, tl.fma(zero, zero, 0.1))
+        tl.store(out + 6, tl.cast(0.1, tl.float64))
+        tl.store(out + 7, tl.where(zero > 0, zero, tenth))
+        tl.atomic_add(out + 8, 0.1)
+        tl.store(out + 9, zero + tenth.to(tl.float32))
+        tl.static_assert((zero.to(tl.float16) * tenth).dtype == tl.float32)
+
+    out = np.zeros(10)
+    target.run(kernel, (1,), np.array([0, 0.1]), out)
+    assert out.tolist() == [0.1] * 9 + [float(np.float32(0.1))]
+
+
+@pytest.mark.parametrize("narrow", [tl.float16, tl.bfloat16, *FLOAT8])
+def test_float64_narrows_with_one_rounding(check, narrow):
+    step, nudge = 2.0**-narrow.fp_mantissa_width, 2.0**-40
+    tiniest = 2.0 ** (1 - narrow.exponent_bias) * step
+    given = [
+        1 + step / 2 + nudge,
+        1 + 1.5 * step - nudge,
+        1 + step / 2,
+        1 + 1.5 * step,
+        tiniest / 2 * (1 + nudge),
+        1e-300,
+    ]
+    wanted = [1 + step, 1 + step, 1, 1 + 2 * step, tiniest, 0]
+    x, expected = (np.array([*each, *(-value for value in each), np.nan]) for each in (given, wanted))
+    check(
+        lambda x: (x.to(narrow).to(tl.float64), tl.full((), given[0], narrow).to(tl.float64)),
+        [x],
+        [expected, expected[0]],
+    )
+
+
+@pytest.mark.parametrize("dtype", ["int32", "uint32", "int64", "uint64"])
+def test_a_wide_integer_becomes_bfloat16_with_one_rounding(check, dtype):
+    given, wanted = [0, 255, np.iinfo(dtype).min], [0, 255, np.iinfo(dtype).min]
+    for power in range(9, np.iinfo(dtype).max.bit_length()):
+        base, step = 1 << power, 1 << (power - 7)
+        for sign in (1, -1)[: 1 + dtype.startswith("int")]:
+            given += [sign * (base + extra) for extra in (step // 2 + 1, 3 * step // 2 - 1, step // 2, 3 * step // 2)]
+            wanted += [sign * (base + extra) for extra in (step, step, 0, 2 * step)]
+    check(lambda x: x.to(tl.bfloat16).to(tl.float64), [np.array(given, dtype)], np.array(wanted, float))
+
+
+def test_a_small_integer_becomes_bfloat16_with_no_extra_work(target):
+    @tw.jit
+    def kernel(x, out):
+        i = tl.arange(0, 8)
+        tl.store(out + i, ((tl.load(x) >> 4 * i & 15) - 8).to(tl.bfloat16))
+
+    out = np.zeros(8, bfloat16)
+    compiled = target.run(kernel, (1,), np.int32([0x76543210]), out)
+    assert out.tolist() == list(range(-8, 0))
+    assert "select" in compiled.asm["ttir"] and "select" not in compiled.asm["ttgir"]

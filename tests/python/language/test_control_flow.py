@@ -260,3 +260,32 @@ def test_the_test_of_a_while_runs_once_a_trip(target):
     counters = np.zeros(3, np.int32)
     target.run(kernel, (1,), counters)
     assert counters.tolist() == [4, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "start", "stop", "step"),
+    [
+        (np.uint64, 5, 0, -1),
+        (np.uint64, 2**64 - 10, 2**64 - 1, 4),
+        (np.uint32, 7, 0, -3),
+        (np.int64, 2**63 - 10, 2**63 - 1, 4),
+        (np.int64, 9 - 2**63, -(2**63), -4),
+        (np.int32, 2**31 - 10, 2**31 - 1, 4),
+    ],
+)
+def test_an_untaken_break_does_not_change_the_trips(evaluate, dtype, start, stop, step):
+    @tw.jit
+    def walk(start, stop, step, BREAKS: tl.constexpr):
+        trips, last = 0, start
+        for index in range(start, stop, step):
+            trips, last = trips + 1, index
+            if BREAKS and trips > 50:
+                break
+        return trips, last
+
+    def function(first, last, run_time_step):
+        return [x for breaks in (False, True) for by in (step, run_time_step) for x in walk(first, last, by, breaks)]
+
+    indices = range(start, stop, step)
+    results = evaluate(function, dtype(start), dtype(stop), np.int32(step))
+    assert list(map(int, results)) == [len(indices), indices[-1]] * 4

@@ -214,3 +214,17 @@ def test_descriptor_gather_and_scatter(target, sample):
     expected[[3, 5, 1]] = 1
     expected[[3, 1], :4] += x[[4, 2], 8:]
     assert np.array_equal(out, expected)
+
+
+def test_what_goes_through_a_bool_pointer_is_tested_for_non_zero(target):
+    @tw.jit
+    def kernel(out, integers, floats):
+        i = tl.arange(0, 4)
+        tl.store(out + i, tl.load(integers + i))
+        tl.store(out + 4 + i, tl.load(floats + i))
+        tl.store(out + 8, 256)
+        tl.store(out + 9, tl.load(out + 10, mask=tl.program_id(0) > 0, other=0.5))
+
+    out = np.zeros(11, bool)
+    target.run(kernel, (1,), out, np.int32([0, 2, 256, -1]), np.float32([0.5, -0.0, np.nan, 512]))
+    assert out.view(np.uint8).tolist() == [0, 1, 1, 1, 1, 0, 1, 1, 1, 1, 0]

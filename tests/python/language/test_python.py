@@ -230,3 +230,38 @@ def test_what_triton_refuses_has_its_obvious_meaning(check):
 
     n, square = np.int32([0, 16, 64]), np.float16([[1, 2], [3, 4]])
     check(function, (n, square), (np.int32(15), n.clip(10, 20), [True] * 3, n != 0, np.float32(square @ square)))
+
+
+def test_a_lambda_sees_the_current_value_of_a_variable(check):
+    @tw.jit
+    def adder(amount):
+        function = lambda x: x + amount  # noqa: E731
+        if amount > 0:
+            amount *= 2
+        return function
+
+    @tw.jit
+    def function(n):
+        a, total = 0, 0
+        current = lambda: a  # noqa: E731
+        for _ in range(n):
+            a = a + 1
+            total += current()
+        if n > 2:
+            a = 100
+        hidden = [current() + a for a in (1, 2)]
+        return total, current(), hidden[1], (lambda a: lambda: a)(n)(), adder(n)(1)
+
+    check(function, [np.int32(4)], np.int32([10, 100, 102, 4, 9]))
+
+
+def test_a_string_in_an_indented_kernel_keeps_its_spaces(check):
+    @tw.jit
+    def function():
+        continued = "a\
+    b"
+        return len(continued), len(f"""a
+      {WIDTH}
+    b""")
+
+    check(function, [], np.int32([6, 15]))

@@ -303,3 +303,20 @@ def test_host_descriptors(target):
     expected = np.full((4, 16), np.nan, np.float32)
     expected[:3, :10] = values[2:, :10]
     assert np.array_equal(target.numpy(out), expected, equal_nan=True)
+
+
+def test_a_host_descriptor_needs_no_alignment(target):
+    @tw.jit
+    def kernel(first, second, out):
+        source = first if tl.program_id(0) == 0 else second
+        tl.store(out + tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32), source.load([0, 0]))
+
+    values, out = np.arange(32 * 40, dtype=np.float32), target.zeros((32, 32))
+    memory = target.array(values)
+    aligned = TensorDescriptor(memory, [32, 32], [36, 1], [32, 32])
+    for start, stride in ((0, 36), (0, 35), (1, 36), (4, 32)):
+        descriptor = TensorDescriptor(memory[start:], [32, 32], [stride, 1], [32, 32])
+        for other in (descriptor, aligned):
+            compiled = kernel[(1,)](descriptor, other, out)
+            assert np.array_equal(target.numpy(out), values[start:][: 32 * stride].reshape(32, -1)[:, :32])
+            assert ("multiple_of" in compiled.asm["ttir"]) == (start % 4 == stride % 4 == 0)

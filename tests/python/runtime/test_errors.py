@@ -65,7 +65,7 @@ def test_a_list_that_holds_itself():
         scale[(1,)](four(), four(), endless)
 
 
-@pytest.mark.parametrize("grid", [4, None, (), (1, 1, 1, 1), (-1,), (1.0,), (2**31,), (2**70,), "1", lambda meta: 4])
+@pytest.mark.parametrize("grid", [4, None, (), (1, 1, 1, 2), (-1,), (1.0,), (2**31,), (2**70,), "1", lambda meta: 4])
 def test_bad_grids(grid):
     with pytest.raises(errors.ArgumentError, match=r"the grid of scale\(\) must be a tuple of 1 to 3 integers"):
         scale[grid](four(), four(), 2)

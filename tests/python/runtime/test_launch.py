@@ -282,3 +282,11 @@ def test_assertions_run_only_in_debug_mode(target):
 def test_arithmetic_helpers():
     assert [tw.cdiv(n, 4) for n in (0, 1, 4, 5)] == [0, 1, 1, 2]
     assert [tw.next_power_of_2(n) for n in (0, 1, 2, 3, np.int32(17), 2**40 + 1)] == [0, 1, 2, 4, 32, 2**41]
+
+
+@pytest.mark.parametrize("grid", [(2, 3, 1, 1), [2, 3, 1, 1, 1], lambda meta: (2, 3, 1, 1)])
+def test_a_grid_may_end_in_extra_ones(target, grid):
+    out, expected = target.zeros(64, np.int32), target.zeros(64, np.int32)
+    number[grid](out)
+    number[2, 3](expected)
+    assert target.numpy(out).any() and np.array_equal(target.numpy(out), target.numpy(expected))
