@@ -61,9 +61,16 @@ static tw_register logarithm(tw_ptx *ptx, tw_register x, bool is_binary) {
         tw_compute(ptx, 32, "sub.rn.f32 %s, 0f3F800000", tw_compute(ptx, 32, "sub.s32 %s, %s", normal, excess));
     tw_register exponent = fused(ptx, tw_compute(ptx, 32, "cvt.rn.f32.s32 %s", excess), literal(ptx, 0x1p-23),
                                  tw_choose(ptx, 32, is_tiny, literal(ptx, -23), literal(ptx, 0)));
-    tw_register natural = fused(ptx, times(ptx, polynomial(ptx, f, tail, TW_COUNT(tail)), f), f, f);
-    tw_register result = is_binary ? fused(ptx, natural, literal(ptx, M_LOG2E), exponent)
-                                   : fused(ptx, exponent, literal(ptx, M_LN2), natural);
+    tw_register curve = times(ptx, polynomial(ptx, f, tail, TW_COUNT(tail)), f), result;
+    if (is_binary) {
+        /* What rounding takes from the leading sum joins the small terms, as does what f32 lacks of log2(e). */
+        tw_register high = literal(ptx, M_LOG2E), low = literal(ptx, M_LOG2E - (float)M_LOG2E);
+        tw_register leading = fused(ptx, f, high, exponent);
+        tw_register lost = fused(ptx, f, high, tw_compute(ptx, 32, "sub.rn.f32 %s, %s", exponent, leading));
+        result = tw_compute(ptx, 32, "add.rn.f32 %s, %s", leading, fused(ptx, fused(ptx, curve, high, low), f, lost));
+    } else {
+        result = fused(ptx, exponent, literal(ptx, M_LN2), fused(ptx, curve, f, f));
+    }
     /* The hardware's logarithm is exact for all that is not positive and finite. */
     tw_register is_ordinary = tw_compute(ptx, 1, "setp.lt.u32 %s, 0x7f7fffff", tw_compute(ptx, 32, "sub.s32 %s, 1", x));
     return tw_choose(ptx, 32, is_ordinary, result, tw_compute(ptx, 32, "lg2.approx.ftz.f32 %s", normal));

@@ -29,7 +29,7 @@ def apply(x, out, FUNCTION: tl.constexpr):
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_within_two_units_in_the_last_place(target, name):
+def test_error_in_units_in_the_last_place(target, name):
     generator, count = np.random.default_rng(0), 1 << (13 if target.is_emulated else 19)
     any_bits = generator.integers(0, 1 << 32, count, dtype=np.uint32).view(np.float32)
     x = np.concatenate([any_bits, generator.uniform(-4, 4, count).astype(np.float32)])
@@ -44,7 +44,9 @@ def test_within_two_units_in_the_last_place(target, name):
     finite = np.isfinite(exact)
     np.testing.assert_array_equal(out[~finite], exact[~finite])
     np.testing.assert_array_equal(np.signbit(out[finite]), np.signbit(exact[finite]))
-    assert (np.abs(out[finite] - exact[finite]) / np.spacing(np.abs(exact[finite]).astype(np.float32))).max() <= 2
+    errors = np.abs(out[finite] - exact[finite]) / np.spacing(np.abs(exact[finite]).astype(np.float32))
+    # NVIDIA's logarithms are within one unit of the correctly rounded result.
+    assert errors.max() <= (1.25 if name.startswith("log") else 2)
 
 
 def test_exp_keeps_subnormal_results(target):
