@@ -25,8 +25,17 @@ class Heap(ctypes.Structure):
                 ("allocated", ctypes.c_size_t), ("__", ctypes.c_size_t * 2))  # fmt: skip
 
 
+def fill_thread_cache():
+    """glibc counts the free chunks in a thread's cache as allocated, so they must be as many at every count."""
+    LIBC.malloc.restype, LIBC.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+    for size in range(24, 1040, 16):
+        for chunk in [LIBC.malloc(size) for _ in range(16)]:
+            LIBC.free(chunk)
+
+
 def holdings():
     gc.collect()
+    fill_thread_cache()
     LIBC.mallinfo2.restype = Heap
     heap, mappings = LIBC.mallinfo2(), Path("/proc/self/maps").read_text().count(".so")
     return np.array(
