@@ -237,3 +237,33 @@ def test_inlined_library_functions(device):
     launch(device, 90, functions, (1,), x, out)
     x = x.astype(np.float64)
     np.testing.assert_allclose(out, np.sin(x) + np.log(x) + np.sqrt(x) + np.floor(x) + 1 / (1 + np.exp(-x)), 1e-6, 1e-6)
+
+
+@triton.jit
+def locked_sum(lock, total):
+    i = tl.arange(0, 512)
+    while tl.atomic_cas(lock, 0, 1) == 1:
+        pass
+    tl.store(total + i, tl.load(total + i) + i)
+    tl.debug_barrier()
+    tl.atomic_xchg(lock, 0)
+
+
+def test_a_lock_orders_blocks(device):
+    lock, total = device.array(np.zeros(1, np.int32)), device.array(np.zeros(512, np.int32))
+    launch(device, 90, locked_sum, (5,), lock, total)
+    np.testing.assert_array_equal(total, 5 * np.arange(512))
+
+
+@triton.jit
+def bulk_sum(source, out):
+    total = source.load([0, 0]) + source.load([32, 0])
+    for row in range(64, 192, 32):
+        total += source.load([row, 0])
+    tl.store(out + tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)[None, :], total)
+
+
+def test_bulk_loads_overwrite_what_threads_have_read(device):
+    source, out = small_integers(device, (192, 32), "fp32"), small_integers(device, (32, 32), "fp32")
+    launch(device, 90, bulk_sum, (1,), Descriptor(source, out.shape), out)
+    np.testing.assert_array_equal(out, source.reshape(6, 32, 32).sum(0))

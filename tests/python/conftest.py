@@ -60,7 +60,6 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "architectures(*numbers): run a CUDA test with the code for each of these GPUs")
     if "TILEWRIGHT_CACHE_DIR" not in os.environ:
         cache = tempfile.TemporaryDirectory(prefix="tilewright-tests-")
         config.add_cleanup(cache.cleanup)

@@ -55,6 +55,34 @@ def test_transposes_follow_each_other_through_one_buffer(target, side, warps):
     np.testing.assert_array_equal(out, x)
 
 
+@pytest.mark.parametrize("taken", [0, 1])
+def test_a_buffer_is_busy_on_every_path_that_may_have_used_it(target, taken):
+    """Each `debug_barrier` frees the buffer on one path only, and the path that runs is the other."""
+
+    @tilewright.jit(do_not_specialize=["taken"])
+    def kernel(x, out, trips, taken):
+        at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+        tile = tl.load(x + at)
+        for _ in range(trips):
+            tile += 2 * tile.T
+        if taken:
+            tl.debug_barrier()
+        else:
+            tile += 3 * tile.T
+        if taken:
+            tile += 4 * tile.T
+        else:
+            tl.debug_barrier()
+        tl.store(out + at, tile + 5 * tile.T)
+
+    x = integers(64, 64, dtype=np.int32)
+    out = np.zeros_like(x)
+    target.run(kernel, (1,), x, out, 2, taken)
+    for factor in (2, 2, 4 if taken else 3, 5):
+        x = x + factor * x.T
+    np.testing.assert_array_equal(out, x)
+
+
 def test_reductions_scans_gathers_and_histograms_share_a_buffer(target):
     @tilewright.jit
     def kernel(x, out, trips):
@@ -75,15 +103,16 @@ def test_reductions_scans_gathers_and_histograms_share_a_buffer(target):
 
 @pytest.mark.architectures(80, 90)
 @pytest.mark.parametrize(("warps", "programs"), [(4, 1), (8, 9)])
-def test_a_conversion_follows_a_pipelined_loop(target, warps, programs):
-    """Its buffer may be the stages' memory, or in a persistent block still hold the last program's tile."""
+def test_conversions_on_both_sides_of_a_pipelined_loop(target, warps, programs):
+    """Their buffer may be the stages' memory, or in a persistent block still hold the last program's tile."""
 
     @tilewright.jit
     def kernel(a, b, c, K):
         i = tl.arange(0, 64)
+        bias = tl.max(tl.load(b + tl.arange(0, 512)), 0)
         total = tile_product(a + tl.program_id(0) * 64 * K, b, K, 64)
-        tl.store(c + (tl.program_id(0) * 64 + i[:, None]) * 64 + i[None, :], total + total.T)
+        tl.store(c + (tl.program_id(0) * 64 + i[:, None]) * 64 + i[None, :], total + total.T + bias)
 
     a, b, c = integers(programs, 64, 128), integers(128, 64), np.zeros((programs, 64, 64), np.float32)
     target.run(kernel, (programs,), a, b, c, 128, num_warps=warps)
-    np.testing.assert_array_equal(c, product(a, b) + product(a, b).transpose(0, 2, 1))
+    np.testing.assert_array_equal(c, product(a, b) + product(a, b).transpose(0, 2, 1) + b[:8].max())

@@ -21,6 +21,15 @@ def test_operands_of_every_type_lie_either_way(target, dtype, transposed):
         assert executed[TMA] and executed["wgmma.mma_async"] and not executed[CP_ASYNC] and not executed["mma"]
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32", "int8", "float8_e4m3fn"])
+def test_tma_fills_the_masked_edges_with_zeros(target, request, dtype):
+    if dtype == "float8_e4m3fn" and target.is_emulated:
+        request.applymarker(pytest.mark.xfail(reason="a constant cast to float8 is not folded to zero", strict=True))
+    dtype = getattr(np, dtype, None) or getattr(pytest.importorskip("ml_dtypes"), dtype)
+    if executed := run_matmul(target, (80, 48, 48), (64, 32, 32), dtype):
+        assert executed[TMA] and not executed["ld.global"]
+
+
 @pytest.mark.architectures(80, 89)
 @pytest.mark.parametrize(("dtype", "transposed"), [("float16", ""), ("float32", "a"), ("int8", "b")])
 def test_earlier_gpus_load_ahead_by_cp_async(target, dtype, transposed):
@@ -71,6 +80,20 @@ def test_work_drawn_from_a_counter_is_still_pipelined(target, warps):
     np.testing.assert_array_equal(c, product(a, b))
     if executed := target.executed():
         assert executed[TMA] and not executed["ld.global"]
+
+
+def test_two_scalars_in_a_row_are_handed_to_the_producer(target):
+    @tilewright.jit
+    def kernel(counters, a, b, c, K):
+        i = tl.arange(0, 64)
+        left, right = tl.atomic_add(counters, 1), tl.atomic_add(counters + 1, 1)
+        tl.store(c + i[:, None] * 64 + i[None, :], tile_product(a + left * 64 * K, b + right * 64 * K, K, 64))
+
+    a, b, c = integers(3, 64, 128), integers(3, 128, 64), np.zeros((64, 64), np.float32)
+    target.run(kernel, (1,), np.array([1, 2], np.int32), a, b, c, 128)
+    np.testing.assert_array_equal(c, product(a[1], b[2]))
+    if executed := target.executed():
+        assert executed[TMA]
 
 
 @pytest.mark.architectures(80, 90)
