@@ -62,11 +62,13 @@ class FlagGems:
 
 
 class Script(pytest.Item):
+    MISMATCH = re.compile(r"\N{CROSS MARK}.*|error rate: (?!0\.0\n).*")  # some tutorials print this, and do not assert
+
     def runtest(self):
         with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(io.StringIO()) as output:
             patch.setattr(sys, "argv", [str(self.path)])
             runpy.run_path(str(self.path), run_name="__main__")
-        assert "\N{CROSS MARK}" not in output.getvalue(), output.getvalue()  # how some tutorials report a mismatch
+        assert not self.MISMATCH.findall(output.getvalue())
 
 
 class ScriptFile(pytest.File):
@@ -75,11 +77,11 @@ class ScriptFile(pytest.File):
 
 
 class Tutorials:
-    """Switches the timing loops off, and runs a file that defines no test as a script."""
+    """Switches the timing loops off, and runs a file that has no pytest cases as a script."""
 
     def pytest_configure(self):
         importlib.import_module("triton.testing").Mark.run = lambda *args, **kwargs: None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pycollect_makemodule(self, module_path, parent):
-        return None if "\ndef test_" in module_path.read_text() else ScriptFile.from_parent(parent, path=module_path)
+        return None if "\n@pytest.mark" in module_path.read_text() else ScriptFile.from_parent(parent, path=module_path)

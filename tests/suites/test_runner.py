@@ -1,13 +1,18 @@
 """The runner itself, on small made-up suites."""
 
+import ast
+import contextlib
 import json
 import subprocess
 import sys
 import textwrap
+import time
 import zlib
 from pathlib import Path
 
 import pytest
+
+from .triton_tests import remove_inspections
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -131,3 +136,40 @@ def test_one_usable_configuration_replaces_autotuning(run):
     _, rows = run(source, "--one-config", "0")
     assert rows["launch"]["outcome"] == "passed"
     assert rows["launch"]["configs"]["kernel"].startswith("N=7,")
+
+
+def test_workers_end_with_a_run_that_is_killed(run, tmp_path):
+    run("def test_first(): pass")
+    source = """
+        def test_kills_the_run():
+            open("pid", "w").write(str(os.getpid()))
+            os.kill(os.getppid(), 9)
+            time.sleep(30)
+            open("outlived", "w")
+    """
+    assert run(source)[0].returncode == -9
+    status = Path("/proc", (tmp_path / "suite/pid").read_text(), "status")
+    with contextlib.suppress(OSError):
+        while "zombie" not in status.read_text():
+            assert not (tmp_path / "suite/outlived").exists()
+            time.sleep(0.05)
+
+
+def test_inspections_of_ir_are_removed_and_numerical_checks_stay(run):
+    source = """
+        def test_right():
+            ptx = kernel.asm["ptx"]
+            if "mma" in ptx:
+                assert False
+            assert 1 + 1 == 2
+
+        def test_wrong():
+            assert "mma" in kernel.asm["ptx"]
+            assert 1 + 1 == 3
+
+        def test_only_ir():
+            assert "mma" in kernel.asm["ptx"]
+    """
+    _, rows = run(ast.unparse(remove_inspections(ast.parse(textwrap.dedent(source)))), compiler="triton")
+    assert outcomes(rows) == {"right": "passed", "wrong": "failed", "only_ir": "skipped"}
+    assert rows["wrong"]["reason"] == "assert (1 + 1) == 3"

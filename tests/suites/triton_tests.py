@@ -13,7 +13,13 @@ from types import SimpleNamespace
 
 import pytest
 
-INAPPLICABLE = {}
+# Some of their cases expect Triton to refuse a kernel that Tilewright runs: see docs/compatibility.md.
+EXPECT_A_REFUSAL = {
+    "test_pointer_arguments",
+    "test_tensor_descriptor_reduce",
+    "test_tma_load_block_shape_err",
+    "test_tma_store_block_shape_err",
+}
 
 
 def _reads(node, names):
@@ -54,7 +60,8 @@ def remove_inspections(tree):
             remover = InspectionRemover()
             remover.visit(function)
             if remover.removed and not _checks_something(function):
-                function.body[:0] = ast.parse("import pytest; pytest.skip('inapplicable: it only inspects IR')").body
+                skip = ast.parse("pytest.mark.skip('inapplicable: it only inspects IR')", mode="eval").body
+                function.decorator_list.append(ast.increment_lineno(skip, function.lineno - 1))
     return tree
 
 
@@ -87,12 +94,23 @@ class TritonTests:
         sys.meta_path.insert(0, self)
         triton = importlib.import_module("triton")
         _load("triton.tools.mxfp", package / "tools/mxfp.py")
-        if self.is_ours:  # two of Triton's private parts that the helpers read
+        if self.is_ours:  # the private parts of Triton that the tests' helpers and fixtures read
             names = _load("_triton_utils", package / "_utils.py").type_canonicalisation_dict
             sys.modules["triton.runtime.jit"].type_canonicalisation_dict = names
             triton.knobs.nvidia = SimpleNamespace(ptxas=SimpleNamespace(version="12.8"))
+            sys.modules["triton.runtime._allocation"] = SimpleNamespace(NullAllocator=lambda: None)
         _load("triton._internal_testing", package / "_internal_testing.py").is_cpu = lambda: False
 
+    @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item):
-        if self.is_ours and item.originalname in INAPPLICABLE:
-            pytest.skip(f"inapplicable: {INAPPLICABLE[item.originalname]}")
+        if self.is_ours and item.originalname == "test_num_ctas_pre_sm90":
+            pytest.skip("inapplicable: it compiles for other hardware")
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item):
+        try:
+            return (yield)
+        except pytest.fail.Exception as failure:
+            if self.is_ours and item.originalname in EXPECT_A_REFUSAL and "DID NOT RAISE" in str(failure):
+                pytest.skip("inapplicable: it expects an error that is lifted")
+            raise

@@ -1,7 +1,9 @@
 """A worker process: a pytest session that collects the sample, and then runs whichever test it is sent."""
 
+import ctypes
 import gc
 import os
+import signal
 import sys
 import zlib
 
@@ -10,6 +12,7 @@ import pytest
 from .one_config import OneConfig
 from .plugins import SizeLimit
 
+PR_SET_PDEATHSIG = 1
 KEPT_GPU_BYTES = 1 << 30  # what PyTorch may hold on to between tests, since the workers share one GPU
 
 
@@ -101,6 +104,7 @@ class Session:
 
 def serve(suite, options, pipe, log):
     os.setsid()
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)  # or a killed run would leave its workers on the GPU
     with log.open("a") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
