@@ -67,7 +67,8 @@ static void compile(void *data) {
         tw_cuda_generate(j->function, &options->cuda, &output);
         j->source = output.ptx;
     } else if (options->product != TWC_IR) {
-        j->source = tw_cpu_generate(j->function, &options->cpu);
+        const tw_cpu_plan *plan = tw_cpu_make_plan(j->function, &options->cpu);
+        j->source = options->product == TWC_CPU_PLAN ? tw_cpu_print_plan(plan) : tw_cpu_emit(plan);
     }
 }
 

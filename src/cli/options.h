@@ -8,7 +8,7 @@
 
 enum { TWC_MAX_PASSES = 64 };
 
-typedef enum twc_product { TWC_IR, TWC_C, TWC_PTX, TWC_SHARED_OBJECT } twc_product;
+typedef enum twc_product { TWC_IR, TWC_C, TWC_PTX, TWC_SHARED_OBJECT, TWC_CPU_PLAN } twc_product;
 
 typedef struct twc_options {
     const char *input, *output; /* "-" for a standard stream */

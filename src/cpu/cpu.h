@@ -31,9 +31,17 @@ typedef struct tw_cpu_options {
  * needs. So a cache keeps the shared object and nothing else. */
 #define TW_CPU_KERNEL_SYMBOL "tilewright_kernel"
 
-/* Rewrites `function`, which tw_optimise has prepared, and returns source text that lives in its arena. Needs a trap
- * on that arena. */
-const char *tw_cpu_generate(tw_function *function, const tw_cpu_options *options);
+typedef struct tw_cpu_plan tw_cpu_plan;
+
+/* Rewrites `function`, which tw_optimise has prepared, and decides its storage and loops. The plan refers to `options`.
+ * It and the two texts live in the function's arena, and all three calls need a trap on that arena. */
+const tw_cpu_plan *tw_cpu_make_plan(tw_function *function, const tw_cpu_options *options);
+const char *tw_cpu_print_plan(const tw_cpu_plan *plan);
+const char *tw_cpu_emit(const tw_cpu_plan *plan);
+
+static inline const char *tw_cpu_generate(tw_function *function, const tw_cpu_options *options) {
+    return tw_cpu_emit(tw_cpu_make_plan(function, options));
+}
 
 enum { TW_CPU_MAX_FLAGS = 32 };
 

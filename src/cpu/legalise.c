@@ -1,10 +1,11 @@
 /* legalise.c: rewrite the ops that the CPU has no direct form for, in terms of those that it has.
  *
  * Afterwards no arithmetic sees a float narrower than f32, every scan runs forward, every reduction and scan has
- * something to combine, and every library call has a function in the device's table.
+ * something to combine, and every library call has a function in the runtime's table.
  */
+#include "cpu/legalise.h"
+
 #include "cpu/library.h"
-#include "cpu/plan/plan.h"
 #include "ir/emit.h"
 #include "passes/passes.h"
 
@@ -126,23 +127,23 @@ static void combine_again(tw_cursor *cursor, const tw_op *model, tw_value **tile
     }
 }
 
-/* A combiner that may not commute must meet elements in order, which lanes side by side do not. So give each lane a
- * row of its own, or a run of one row, and reduce across vectors. */
+/* A reduction along the lanes changes the order of the elements, which is wrong if the combiner does not commute. So
+ * transpose the tile, giving each lane a row of its own or a contiguous chunk of one, and reduce across vectors. */
 static bool reduce_across_lanes(tw_cursor *cursor, const tw_op *op, tw_value **tiles) {
     enum { FEWEST_LANES = 8, MOST_LANES = 64 };
     int32_t length = tiles[0]->type.shape[op->attributes.axis];
     int32_t rows = (int32_t)(tw_element_count(tiles[0]->type) / length);
     bool changed = false;
     for (; length > 1; changed = true) {
-        int32_t runs = rows >= FEWEST_LANES ? 1 : (int32_t)tw_min(tw_min(length & -length, length / 4), MOST_LANES);
-        if (rows * runs < FEWEST_LANES || length % runs)
+        int32_t chunks = rows >= FEWEST_LANES ? 1 : (int32_t)tw_min(tw_min(length & -length, length / 4), MOST_LANES);
+        if (rows * chunks < FEWEST_LANES || length % chunks)
             break;
         for (int index = 0; index < op->operand_count; index++) {
-            tw_value *by_runs = reshaped(cursor, tiles[index], (int32_t[]){rows * runs, length / runs}, 2);
-            tiles[index] = tw_emit_transpose(cursor, by_runs, (int32_t[]){1, 0});
+            tw_value *by_chunks = reshaped(cursor, tiles[index], (int32_t[]){rows * chunks, length / chunks}, 2);
+            tiles[index] = tw_emit_transpose(cursor, by_chunks, (int32_t[]){1, 0});
         }
         combine_again(cursor, op, tiles, 0);
-        length = runs;
+        length = chunks;
     }
     if (changed && length > 1) {
         for (int index = 0; index < op->operand_count; index++)
@@ -202,27 +203,29 @@ static tw_value *transposed(tw_cursor *cursor, tw_value *value, int depth) {
     return tw_emit(cursor, op->opcode, type, operands, op->operand_count, &op->attributes);
 }
 
-/* Vectors lie along the last axis. If memory runs along the first, as for keys picked by a page table and loaded
- * transposed, access the transpose. The device does as much for a view that has only strides. */
-static void turn_access(tw_cursor *cursor, tw_op *op) {
-    enum { FEWEST_LANES = 4, DEEPEST_FORMULA = 6 };
+/* Vectors lie along the last axis. If memory is contiguous along the first, as for keys that are picked by a page table
+ * and loaded transposed, access the transpose instead. A view with no offsets or mask needs no such help, since the
+ * runtime's copy transposes it. */
+static void transpose_access(tw_cursor *cursor, tw_op *op) {
+    enum { FEWEST_LANES = 4, DEEPEST_EXPRESSION = 6 };
     if (op->opcode != TW_OP_VIEW_LOAD && op->opcode != TW_OP_VIEW_STORE)
         return;
     tw_view view = tw_view_of(op);
     if (view.type.rank != 2 || view.type.shape[0] < FEWEST_LANES || view.type.shape[1] == 1 ||
         (!tw_has_offsets(op) && !tw_has_mask(op)) || contiguity(&view, 0) <= contiguity(&view, 1))
         return;
-    tw_op *turned = tw_emit_op(cursor, op->opcode, op->operands, op->operand_count, &op->attributes);
-    tw_cursor before = tw_cursor_before(cursor->function, turned);
+    tw_op *swapped = tw_emit_op(cursor, op->opcode, op->operands, op->operand_count, &op->attributes);
+    tw_cursor before = tw_cursor_before(cursor->function, swapped);
     for (int index = 0; index < TW_VIEW_AXES; index++)
         if (op->operands[index]->type.rank)
-            turned->operands[index] =
-                transposed(&before, op->operands[index], index == TW_VIEW_VALUE ? 0 : DEEPEST_FORMULA);
+            swapped->operands[index] =
+                transposed(&before, op->operands[index], index == TW_VIEW_VALUE ? 0 : DEEPEST_EXPRESSION);
     for (int index = 0; index < 6; index++)
-        turned->operands[TW_VIEW_AXES + index] = op->operands[TW_VIEW_AXES + (index + 3) % 6];
+        swapped->operands[TW_VIEW_AXES + index] = op->operands[TW_VIEW_AXES + (index + 3) % 6];
     tw_value *result = NULL;
     if (op->result_count)
-        result = transposed(cursor, tw_add_result(cursor->function, turned, turned->operands[TW_VIEW_VALUE]->type), 0);
+        result =
+            transposed(cursor, tw_add_result(cursor->function, swapped, swapped->operands[TW_VIEW_VALUE]->type), 0);
     replace_op(op, &result);
 }
 
@@ -239,11 +242,13 @@ static void rewrite(tw_function *function, tw_region *region, void (*lower)(tw_c
     }
 }
 
-void tw_cpu_legalise(tw_function *function) {
+void tw_cpu_legalise(tw_function *function, const tw_cpu_options *options) {
+    if (!options->separate_multiply_add)
+        tw_contract_halves(function);
     tw_expand_casts(function, 0);
     rewrite(function, function->body, lower_elements);
     rewrite(function, function->body, lower_combination);
-    rewrite(function, function->body, turn_access);
+    rewrite(function, function->body, transpose_access);
     tw_apply_replacements(function);
     tw_simplify(function);
     tw_remove_dead_code(function);

@@ -132,6 +132,8 @@ static tw_value *fold_cast(tw_cursor *cursor, tw_type type, tw_value *operand) {
 
 static tw_value *fold_elementwise(tw_cursor *cursor, tw_opcode opcode, tw_type type, tw_value *const *operands,
                                   int count, const tw_attributes *attributes) {
+    if (opcode == TW_OP_COPY) /* only a back end that has placed its tiles has a use for one */
+        return operands[0];
     if (opcode == TW_OP_HINT)
         return tw_uniform_constant(operands[0]) ? operands[0] : NULL;
     bool all_constant = !attributes || attributes->rounding != TW_ROUND_TO_ZERO;

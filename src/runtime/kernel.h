@@ -33,6 +33,9 @@ typedef struct tw_target {
 extern const tw_target tw_cpu_target, tw_cuda_target;
 
 bool tw_find_c_compiler(tw_tool *compiler, tw_error *error);
+/* The file in TILEWRIGHT_DUMP_DIR for this variant and suffix; false if nothing is to be dumped. */
+bool tw_dump_path(tw_variant *variant, const char *suffix, char path[PATH_MAX]);
+
 tw_cpu_options tw_cpu_options_of(const tw_kernel *kernel);
 /* Give a CPU variant code that is linked in already. */
 void tw_adopt_cpu_code(tw_variant *variant, const tw_cpu_kernel *code);

@@ -121,19 +121,23 @@ static void write_entry(const tw_variant *variant) {
 
 /* ---- Dumps ---- */
 
-static bool dump_path(const tw_variant *variant, tw_stage stage, char path[PATH_MAX]) {
+bool tw_dump_path(tw_variant *variant, const char *suffix, char path[PATH_MAX]) {
     const char *folder = tw_setting("TILEWRIGHT_DUMP_DIR");
-    if (!folder || !tw_make_folder(folder))
+    if (!folder || !tw_make_folder(folder) || !make_key(variant, NULL))
         return false;
-    const tw_target *target = variant->kernel->target;
-    const char *suffixes[TW_STAGE_COUNT] = {"ir", "optimised.ir", target->source_suffix, target->binary_suffix};
     char name[100], hash[TW_DIGEST_TEXT_BYTES];
     snprintf(name, sizeof name, "%s", variant->kernel->function->name);
     for (char *letter = name; *letter; letter++)
         if (!isalnum((unsigned char)*letter))
             *letter = '_';
     tw_digest_text(&variant->key, hash);
-    return tw_format_path(path, "%s/%s-%.16s.%s", folder, name, hash, suffixes[stage]);
+    return tw_format_path(path, "%s/%s-%.16s.%s", folder, name, hash, suffix);
+}
+
+static bool dump_path(tw_variant *variant, tw_stage stage, char path[PATH_MAX]) {
+    const tw_target *target = variant->kernel->target;
+    const char *suffixes[TW_STAGE_COUNT] = {"ir", "optimised.ir", target->source_suffix, target->binary_suffix};
+    return tw_dump_path(variant, suffixes[stage], path);
 }
 
 static void dump(tw_variant *variant, tw_stage stage) {

@@ -1,6 +1,7 @@
 /* ir_runner.c: runs one file of tests/ir. It holds kernels, each opening with the version line, and these comments:
  *
  *     ; passes: A B       from here on, run these; `pipeline` stands for all that tw_optimise runs
+ *                         `cpu_plan=ISA` comes last, and the directives then look at the CPU's plan and not at the IR
  *     ; expect: PATTERN   afterwards, some op that came from this line prints with PATTERN in it
  *     ; never: PATTERN    none does
  *     ; gone              no op came from this line
@@ -12,6 +13,7 @@
 #include <stdlib.h>
 
 #include "check.h"
+#include "cpu/cpu.h"
 #include "passes/passes.h"
 
 enum { MAX_LINES = 4096, MAX_TEXT = 1 << 20 };
@@ -22,6 +24,7 @@ typedef struct test {
     int line_count;
     const char *passes;
     tw_function *function;
+    const char *cpu_plan; /* as text, if one was asked for */
     int expectation_count;
 } test;
 
@@ -112,14 +115,24 @@ static void check_round_trip(const test *t, int line, bool with_locations) {
     tw_function_destroy(back);
 }
 
+static const char *print_cpu_plan(tw_function *function, const char *isa) {
+    tw_cpu_options options = {.isa = tw_isa_named(isa)};
+    if (options.isa == TW_ISA_COUNT)
+        tw_fail(function->arena, TW_ERROR_ARGUMENT, TW_NOWHERE, "there is no instruction set '%s'", isa);
+    return tw_cpu_print_plan(tw_cpu_make_plan(function, &options));
+}
+
 static void run_passes(void *data) {
-    const test *t = data;
+    test *t = data;
+    t->cpu_plan = NULL;
     tw_arena *arena = t->function->arena;
     char *names = tw_format(arena, "%s", t->passes), *rest = NULL;
     for (char *name = strtok_r(names, " ", &rest); name; name = strtok_r(NULL, " ", &rest)) {
         const tw_pass *pass = tw_pass_named(name);
         if (pass)
             pass->run(t->function);
+        else if (after(name, "cpu_plan="))
+            t->cpu_plan = print_cpu_plan(t->function, after(name, "cpu_plan="));
         else if (strcmp(name, "pipeline") == 0)
             tw_optimise(t->function);
         else
@@ -149,7 +162,7 @@ static void run_kernel(test *t, int first, int last) {
     if (t->function && tw_protect(t->function->arena, &error, run_passes, t)) {
         check_round_trip(t, first, false);
         int earlier_failures = failures;
-        char *printed = tw_function_print(t->function, true);
+        char *printed = t->cpu_plan ? strdup(t->cpu_plan) : tw_function_print(t->function, true);
         for (int line = first; line <= last; line++)
             check_line(t, printed, line);
         if (failures > earlier_failures)

@@ -77,7 +77,8 @@ def test_dumps_carry_the_lines_of_the_kernel(tmp_path):
     ptx = tilewright("run", "--device", "cpu", "--dump", dumps, script)
     assert f'.file 1 "{script}"' in ptx and ".loc 1 8 " in ptx
     stages = {path.name.partition(".")[2]: path for path in dumps.iterdir()}
-    assert set(stages) == {"ir", "optimised.ir", "c", "so"}
+    assert set(stages) == {"ir", "optimised.ir", "plan", "c", "so"}
+    assert re.search(r"view_store .* nest=1 at 8:", stages["plan"].read_text())
     assert f'#line 8 "{script}"' in stages["c"].read_text()
     if shutil.which("objdump"):  # which reads the table that gdb and perf do
         table = subprocess.run(["objdump", "--dwarf=decodedline", stages["so"]], capture_output=True, text=True)

@@ -49,6 +49,12 @@ def test_c_and_a_shared_object(tmp_path):
     assert hasattr(ctypes.CDLL(str(folder / "kernel.so")), "tilewright_kernel")
 
 
+def test_the_cpu_plan_uses_the_names_of_the_c():
+    plan, c = (twc("-", "--emit", kind, "--isa", "avx2").stdout for kind in ("plan", "c"))
+    assert re.search(r"nest 1 \[\d+\] lanes=8 bounded", plan)
+    assert f"i32 {re.search(r'(v[0-9]+) = program_id', plan)[1]} = context->id[0];" in c
+
+
 @pytest.mark.parametrize("architecture, name", [("80", "sm_80"), ("90", "sm_90a")])
 def test_ptx(architecture, name):
     ptx = twc("-", "--emit", "ptx", "--architecture", architecture, "--warps", "2").stdout

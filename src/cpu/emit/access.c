@@ -33,7 +33,7 @@ static void add_text(tw_nest *nest, tw_texts *texts, const char *text) {
     TW_PUSH(nest->writer->arena, *texts, text);
 }
 
-/* ---- Liveness ---- */
+/* ---- Live lanes ---- */
 
 /* As 0 or -1, for a scalar coordinate or for a vector of them. */
 static const char *within(tw_nest *nest, const char *position, const char *begin, const char *end, bool is_lanes) {
@@ -67,11 +67,11 @@ static const char *live_lanes(tw_nest *nest, const tw_place *place, int axis, tw
     if (row)
         end = tw_define(nest, TW_I32, false, TW_TEXT(writer, "%s & %s", row, tw_end_text(writer, place, axis))).text;
     if (!begin && !end) {
-        nest->is_unsteady = true;
+        nest->varies_in_padding = true;
         return place->is_scratch && at.step == 1 ? NULL : tw_inside_mask(nest);
     }
     if (at.text != nest->inner) {
-        nest->is_unsteady = true;
+        nest->varies_in_padding = true;
         begin = tw_begin_text(place, axis);
     } else {
         if (begin)
@@ -80,11 +80,11 @@ static const char *live_lanes(tw_nest *nest, const tw_place *place, int axis, tw
             add_text(nest, &nest->ends, end);
         if (!nest->is_edge)
             return NULL;
-        add_text(nest, &nest->steady_from, end ? end : nest->stop);
+        add_text(nest, &nest->padding_starts, end ? end : nest->stop);
     }
     const char *live =
         within(nest, lane_positions(nest, at), begin, end ? end : tw_end_text(writer, place, axis), true);
-    return both(writer, live, nest->is_run ? tw_inside_mask(nest) : NULL);
+    return both(writer, live, nest->is_segment ? tw_inside_mask(nest) : NULL);
 }
 
 /* ---- Addresses ---- */
@@ -146,11 +146,11 @@ static void add_offsets(tw_nest *nest, access *a, const char *offsets, tw_scalar
     a->live = both(nest->writer, a->live, tw_inside_mask(nest));
 }
 
-/* Offsets that are linear in the current run are only another base and another stride. */
-static bool absorb_ramp(tw_nest *nest, const tw_view *view, const tw_index *index, tw_place *place) {
+/* Offsets that are affine in the current segment are folded into the base and the stride. */
+static bool fold_affine_offsets(tw_nest *nest, const tw_view *view, const tw_index *index, tw_place *place) {
     tw_writer *writer = nest->writer;
     int64_t slope = 0;
-    const char *first = tw_run_start(nest, view->offsets, index, &slope);
+    const char *first = tw_segment_start(nest, view->offsets, index, &slope);
     if (!first)
         return false;
     int axis = tw_inner_axis(view->type);
@@ -171,14 +171,14 @@ static access locate_view(tw_nest *nest, const tw_op *op, const tw_index *index)
     int offset_bytes = op->attributes.byte_offsets ? 1 : tw_element_bytes(view.type);
     if (tw_has_offsets(op)) {
         tw_index at = tw_broadcast_index(index, view.offsets->type);
-        if (op->attributes.byte_offsets || !absorb_ramp(nest, &view, &at, &place))
-            offsets = tw_element(nest, view.offsets, &at);
+        if (op->attributes.byte_offsets || !fold_affine_offsets(nest, &view, &at, &place))
+            offsets = tw_nest_element(nest, view.offsets, &at);
         if (offsets.text && !offsets.varies)
             place.data = add_product(writer, place.data, offsets.text, "1", offset_bytes);
     }
     if (tw_has_mask(op)) {
         tw_index at = tw_broadcast_index(index, view.mask->type);
-        mask = tw_element(nest, view.mask, &at);
+        mask = tw_nest_element(nest, view.mask, &at);
     }
     access a = locate(nest, &place, index, mask.varies ? NULL : mask.text);
     if (offsets.varies)
@@ -186,7 +186,7 @@ static access locate_view(tw_nest *nest, const tw_op *op, const tw_index *index)
     if (mask.varies)
         a.live = both(writer, a.live, mask.text);
     a.varies |= mask.varies;
-    nest->is_unsteady |= offsets.varies || mask.varies;
+    nest->varies_in_padding |= offsets.varies || mask.varies;
     return a;
 }
 
@@ -256,15 +256,15 @@ static tw_term read(tw_nest *nest, const access *a, tw_term other, bool is_volat
         if (a->live)
             text = TW_TEXT(writer, "%s ? %s : %s", a->live, text, other.text);
     } else if (gather) {
-        text = TW_TEXT(writer, "%s, %s)", gather, tw_spread(nest, other, a->carrier));
+        text = TW_TEXT(writer, "%s, %s)", gather, tw_vector_of(nest, other, a->carrier));
     } else if (!a->live) {
         text = read_all(nest, a);
     } else if (has_stride(a, "0")) {
-        const char *live = tw_define(nest, TW_I32, true, a->live).text, *fill = tw_spread(nest, other, a->carrier);
+        const char *live = tw_define(nest, TW_I32, true, a->live).text, *fill = tw_vector_of(nest, other, a->carrier);
         text = TW_TEXT(writer, "%s(%s) ? %s : %s", tw_helper(writer, "any", TW_I32, nest->lanes), live,
                        tw_select(writer, a->carrier, nest->lanes, live, read_all(nest, a), fill), fill);
     } else {
-        const char *live = tw_define(nest, TW_I32, true, a->live).text, *fill = tw_spread(nest, other, a->carrier);
+        const char *live = tw_define(nest, TW_I32, true, a->live).text, *fill = tw_vector_of(nest, other, a->carrier);
         text = has_stride(a, "1")
                    ? TW_TEXT(writer, "%s(%s, %s, %s)", tw_helper(writer, "load", a->carrier, nest->lanes), a->address,
                              live, fill)
@@ -279,12 +279,12 @@ static tw_term other_of(tw_writer *writer, const tw_place *place) {
         place->other ? tw_scalar_text(writer, place->other) : tw_literal(writer, tw_carrier(place->type), 0), false};
 }
 
-tw_term tw_read_place(tw_nest *nest, const tw_place *place, const tw_index *index) {
+tw_term tw_load_from_place(tw_nest *nest, const tw_place *place, const tw_index *index) {
     access a = locate(nest, place, index, NULL);
     return read(nest, &a, other_of(nest->writer, place), false);
 }
 
-tw_term tw_gather_place(tw_nest *nest, const tw_place *place, const tw_index *index, int axis, tw_term positions) {
+tw_term tw_gather_from_place(tw_nest *nest, const tw_place *place, const tw_index *index, int axis, tw_term positions) {
     tw_index start = *index;
     start.at[axis] = (tw_coordinate){positions.varies ? "0" : positions.text, 0};
     access a = locate(nest, place, &start, NULL);
@@ -294,16 +294,16 @@ tw_term tw_gather_place(tw_nest *nest, const tw_place *place, const tw_index *in
     return read(nest, &a, other_of(nest->writer, place), false);
 }
 
-tw_term tw_load(tw_nest *nest, const tw_op *load) {
+tw_term tw_nest_load(tw_nest *nest, const tw_op *load) {
     tw_value *other = load->operands[TW_VIEW_VALUE];
     tw_index index = tw_current_index(nest, other->type);
     access a = locate_view(nest, load, &index);
-    return read(nest, &a, tw_element(nest, other, &index), load->attributes.is_volatile);
+    return read(nest, &a, tw_nest_element(nest, other, &index), load->attributes.is_volatile);
 }
 
 /* ---- Writes ---- */
 
-/* Half of the lanes of two vectors, in turn. */
+/* The lanes of the lower or upper half of two vectors, interleaved. */
 static const char *zipped(tw_nest *nest, tw_scalar carrier, const char *even, const char *odd, int half) {
     int picks[TW_MAX_LANES];
     for (int lane = 0; lane < nest->lanes; lane++)
@@ -319,11 +319,11 @@ static void write_every_other(tw_nest *nest, const access *a, const char *vector
                 tw_helper(writer, "lanes", TW_I32, nest->lanes), zipped(nest, a->carrier, vector, vector, half));
 }
 
-void tw_write_pairs(tw_nest *nest, const tw_place *first, const tw_index *index, tw_term even, tw_term odd) {
+void tw_store_interleaved(tw_nest *nest, const tw_place *first, const tw_index *index, tw_term even, tw_term odd) {
     access a = locate(nest, first, index, NULL);
     for (int half = 0; half < 2; half++)
         tw_line(nest->writer, "%s = %s;", vector_at(nest, &a, half * nest->lanes),
-                zipped(nest, a.carrier, tw_spread(nest, even, a.carrier), tw_spread(nest, odd, a.carrier), half));
+                zipped(nest, a.carrier, tw_vector_of(nest, even, a.carrier), tw_vector_of(nest, odd, a.carrier), half));
 }
 
 static void write(tw_nest *nest, const access *a, tw_term term) {
@@ -336,48 +336,48 @@ static void write(tw_nest *nest, const access *a, tw_term term) {
     const char *live = a->live ? tw_define(nest, TW_I32, true, a->live).text : NULL;
     const char *scatter = indexed_call(nest, a, "scatter");
     if (scatter)
-        tw_line(writer, "%s, %s);", scatter, tw_spread(nest, term, a->carrier));
+        tw_line(writer, "%s, %s);", scatter, tw_vector_of(nest, term, a->carrier));
     else if (!live && has_stride(a, "2") && writer->options->isa >= TW_ISA_AVX512)
-        write_every_other(nest, a, tw_spread(nest, term, a->carrier));
+        write_every_other(nest, a, tw_vector_of(nest, term, a->carrier));
     else if (!has_stride(a, "1"))
         tw_line(writer, "for (long l = 0; l < %d; l++) %s%s = %s%s;", nest->lanes,
                 live ? TW_TEXT(writer, "if (%s[l]) ", live) : "", lane_element(writer, a, "l"), term.text,
                 term.varies ? "[l]" : "");
     else if (live)
         tw_line(writer, "%s(%s, %s, %s);", tw_helper(writer, "store", a->carrier, nest->lanes), a->address, live,
-                tw_spread(nest, term, a->carrier));
+                tw_vector_of(nest, term, a->carrier));
     else
-        tw_line(writer, "%s = %s;", vector_at(nest, a, 0), tw_spread(nest, term, a->carrier));
+        tw_line(writer, "%s = %s;", vector_at(nest, a, 0), tw_vector_of(nest, term, a->carrier));
 }
 
-void tw_write_place(tw_nest *nest, const tw_place *place, const tw_index *index, tw_term term) {
+void tw_store_to_place(tw_nest *nest, const tw_place *place, const tw_index *index, tw_term term) {
     access a = locate(nest, place, index, NULL);
     if (is_vector(nest, &a) && nest->may_overrun)
         a.live = tw_inside_mask(nest);
     write(nest, &a, term);
 }
 
-void tw_store(tw_nest *nest, const tw_op *store, tw_term term) {
+void tw_nest_store(tw_nest *nest, const tw_op *store, tw_term term) {
     tw_type type = store->operands[TW_VIEW_VALUE]->type;
     tw_index index = tw_current_index(nest, type);
     if (tw_is_staged_store(store)) {
-        tw_place stage = tw_scratch_place(nest->writer, type, nest->step->stage);
-        tw_write_place(nest, &stage, &index, term);
+        tw_place stage = tw_scratch_place(nest->writer, type, nest->step->staging_offset);
+        tw_store_to_place(nest, &stage, &index, term);
     } else {
         access a = locate_view(nest, store, &index);
-        if (nest->step->may_bypass_cache && !nest->is_edge && nest->lanes * tw_scalar_bytes(a.carrier) >= 16) {
+        if (nest->step->may_be_non_temporal && !nest->is_edge && nest->lanes * tw_scalar_bytes(a.carrier) >= 16) {
             tw_place place = tw_view_place(nest->writer, store);
-            tw_line(nest->writer, "if (%s) %s(%s, %s);\nelse", tw_bypass_test(nest, &place),
+            tw_line(nest->writer, "if (%s) %s(%s, %s);\nelse", tw_non_temporal_test(nest, &place),
                     tw_helper(nest->writer, "stream", a.carrier, nest->lanes), a.address,
-                    tw_spread(nest, term, a.carrier));
+                    tw_vector_of(nest, term, a.carrier));
         }
         write(nest, &a, term);
     }
 }
 
-/* ---- Atomics. All but the vector atomics of plan.h run one element at a time ---- */
+/* ---- Atomics. All but sums of contiguous floats run one element at a time ---- */
 
-tw_term tw_update(tw_nest *nest, const tw_op *atomic) {
+tw_term tw_nest_atomic(tw_nest *nest, const tw_op *atomic) {
     static const char *const orderings[] = {"__ATOMIC_ACQ_REL", "__ATOMIC_ACQUIRE", "__ATOMIC_RELEASE",
                                             "__ATOMIC_RELAXED"};
     static const char *const builtins[] = {[TW_ATOMIC_ADD] = "fetch_add",
@@ -390,20 +390,20 @@ tw_term tw_update(tw_nest *nest, const tw_op *atomic) {
     tw_index index = tw_current_index(nest, view.type);
     access a = locate_view(nest, atomic, &index);
     if (nest->lanes > 1) {
-        tw_term addend = tw_element(nest, view.value, &index);
+        tw_term addend = tw_nest_element(nest, view.value, &index);
         tw_line(writer, "%s(%s, %s, %s);", tw_helper(writer, "add_atomically", TW_F32, nest->lanes), a.address,
-                a.live ? a.live : tw_splat(writer, TW_I32, nest->lanes, "-1"), tw_spread(nest, addend, TW_F32));
-        nest->is_unsteady = true;
+                a.live ? a.live : tw_splat(writer, TW_I32, nest->lanes, "-1"), tw_vector_of(nest, addend, TW_F32));
+        nest->varies_in_padding = true;
         return addend;
     }
     tw_atomic kind = (tw_atomic)atomic->attributes.atomic;
     const char *ordering = orderings[atomic->attributes.ordering], *type = tw_scalar_name(a.carrier);
     const char *bits = tw_scalar_name(tw_integer_scalar(tw_element_bits(view.type), false));
-    const char *value = tw_element(nest, view.value, &index).text, *text;
+    const char *value = tw_nest_element(nest, view.value, &index).text, *text;
     const char *pointer = TW_TEXT(writer, "(%s *)(%s)", bits, a.address);
     if (kind == TW_ATOMIC_COMPARE_EXCHANGE) {
         text = TW_TEXT(writer, "COMPARE_EXCHANGE(%s, AS(%s, %s), AS(%s, %s))", pointer, bits,
-                       tw_element(nest, view.expected, &index).text, bits, value);
+                       tw_nest_element(nest, view.expected, &index).text, bits, value);
     } else if (kind == TW_ATOMIC_MIN || kind == TW_ATOMIC_MAX) {
         text = TW_TEXT(writer, "UPDATE(%s, %s, old %c %s ? old : %s)", type, pointer, kind == TW_ATOMIC_MIN ? '<' : '>',
                        value, value);

@@ -60,7 +60,7 @@ static const char *convert(tw_writer *writer, const char *value, tw_scalar from,
     return TW_TEXT(writer, "__builtin_convertvector(%s, %s)", value, type);
 }
 
-/* A helper applied to the operands and then to `rest`. Scalars borrow the narrowest vector. */
+/* A helper applied to the operands and then to `rest`. A scalar is splatted to the narrowest vector first. */
 static const char *call_helper(const expression *e, const char *name, tw_scalar carrier, const char *rest) {
     int lanes = e->lanes > 1 ? e->lanes : 16 / tw_scalar_bytes(carrier);
     tw_text text = {.arena = e->writer->arena};
@@ -209,7 +209,7 @@ const char *tw_expression(tw_writer *writer, const tw_op *op, const char *const 
         return TW_TEXT(writer, "%s + (%s)%s * %d", operands[0], tw_c_type(writer, TW_U64, lanes),
                        convert(writer, operands[1], op->operands[1]->type.scalar, TW_I64, lanes),
                        tw_element_bytes(tw_pointee_type(first)));
-    case TW_OP_HINT: return operands[0];
+    case TW_OP_COPY: return operands[0];
     case TW_OP_CALL: return call(e);
     case TW_OP_EXP:
     case TW_OP_EXP2:

@@ -50,17 +50,17 @@ static void run_region(tw_nest *nest, const tw_op *op, const tw_term *arguments,
     for (int index = 0; index < region->arguments.count; index++)
         tw_bind_term(nest, region->arguments.items[index], arguments[index]);
     for (const tw_op *nested = region->first; nested != region->last; nested = nested->next)
-        tw_bind_term(nest, nested->results[0], tw_formula(nest, nested, &nowhere));
+        tw_bind_term(nest, nested->results[0], tw_evaluate_op(nest, nested, &nowhere));
     for (int index = 0; index < op->result_count; index++)
-        results[index] = tw_element(nest, region->last->operands[index], &nowhere);
+        results[index] = tw_nest_element(nest, region->last->operands[index], &nowhere);
     nest->bindings.count = bound;
 }
 
-void tw_map(tw_nest *nest, const tw_op *op, tw_term *terms) {
+void tw_nest_map(tw_nest *nest, const tw_op *op, tw_term *terms) {
     run_region(nest, op, terms, terms);
 }
 
-/* The results all vary. */
+/* Applies the combiner. Every result is made a varying term, even if its inputs were not. */
 static tw_term *combine(tw_nest *nest, const tw_op *op, const tw_term *left, const tw_term *right) {
     int count = op->operand_count;
     tw_term *terms = new_terms(nest, 2 * count);
@@ -72,11 +72,11 @@ static tw_term *combine(tw_nest *nest, const tw_op *op, const tw_term *left, con
     for (int index = 0; index < count; index++)
         if (!terms[index].varies)
             terms[index] =
-                tw_define(nest, carrier_of(op, index), true, tw_spread(nest, terms[index], carrier_of(op, index)));
+                tw_define(nest, carrier_of(op, index), true, tw_vector_of(nest, terms[index], carrier_of(op, index)));
     return terms;
 }
 
-/* What leaves any operand of an unordered combiner as it is. */
+/* The identity element of an unordered combiner. */
 static const char *identity(tw_writer *writer, const tw_op *op) {
     tw_type type = op->operands[0]->type;
     tw_scalar carrier = tw_carrier(type);
@@ -96,17 +96,20 @@ static const char *identity(tw_writer *writer, const tw_op *op) {
     return tw_literal(writer, carrier, bits);
 }
 
-/* ---- In order, one step at a time ---- */
+/* ---- In order, one element at a time ---- */
 
 static const char *running_name(tw_nest *nest, const tw_op *op, int index) {
-    return TW_TEXT(nest->writer, "running_%d_%d", op->id, index);
+    int member = 0;
+    while (nest->step->ops.items[member] != op)
+        member++;
+    return TW_TEXT(nest->writer, "running_%d_%d", tw_op_number(nest->writer, op, member), index);
 }
 
 static bool is_along_lanes(const tw_op *op) {
     return op->attributes.axis == tw_inner_axis(op->operands[0]->type);
 }
 
-/* Where a reduction's or a scan's running values are, for the step after `index`. */
+/* The index in a reduction's or a scan's results that holds the running values for the current element. */
 static tw_index running_index(tw_nest *nest, const tw_op *op) {
     tw_type type = op->operands[0]->type;
     tw_index index = tw_current_index(nest, type);
@@ -134,7 +137,7 @@ static tw_term *advance(tw_nest *nest, const tw_op *op, const tw_term *terms) {
             earlier[index] = tw_define(nest, carrier, true, running[index].text);
         } else {
             tw_place place = tw_place_of(writer, op->results[index]);
-            earlier[index] = tw_read_place(nest, &place, &before);
+            earlier[index] = tw_load_from_place(nest, &place, &before);
         }
     }
     const tw_term *combined = combine(nest, op, earlier, terms);
@@ -143,7 +146,7 @@ static tw_term *advance(tw_nest *nest, const tw_op *op, const tw_term *terms) {
     nest->body->definitions.count = defined;
     tw_line(writer, "} else {");
     for (int index = 0; index < count; index++)
-        tw_line(writer, "%s = %s;", running[index].text, tw_spread(nest, terms[index], carrier_of(op, index)));
+        tw_line(writer, "%s = %s;", running[index].text, tw_vector_of(nest, terms[index], carrier_of(op, index)));
     tw_line(writer, "}");
     return running;
 }
@@ -188,7 +191,7 @@ static void scan_along_lanes(tw_nest *nest, const tw_op *op, tw_term *terms) {
         last[lane] = nest->lanes - 1;
     for (int index = 0; index < count; index++)
         terms[index] =
-            tw_define(nest, carrier_of(op, index), true, tw_spread(nest, terms[index], carrier_of(op, index)));
+            tw_define(nest, carrier_of(op, index), true, tw_vector_of(nest, terms[index], carrier_of(op, index)));
     scan_within_vector(nest, op, terms);
     for (int index = 0; index < count; index++) {
         tw_scalar carrier = carrier_of(op, index);
@@ -196,7 +199,7 @@ static void scan_along_lanes(tw_nest *nest, const tw_op *op, tw_term *terms) {
         carries[index] = (tw_term){tw_row_variable(nest, carry, carrier, tw_literal(writer, carrier, 0)), true};
         totals[index] = tw_define(nest, carrier, true, tw_shuffle(writer, carrier, nest->lanes, vector, vector, last));
     }
-    /* The next carry comes from the totals, not the results, so that one combination is all that a trip waits for. */
+    /* The next carry comes from the totals and not the results, so the loop-carried chain is one combination long. */
     const tw_term *results = combine(nest, op, carries, terms), *next = combine(nest, op, carries, totals);
     for (int index = 0; index < count; index++) {
         tw_scalar carrier = carrier_of(op, index);
@@ -209,8 +212,8 @@ static void scan_along_lanes(tw_nest *nest, const tw_op *op, tw_term *terms) {
         tw_line(writer, "%s = %s;", carries[index].text, totals[index].text);
 }
 
-void tw_scan(tw_nest *nest, const tw_op *op, tw_term *terms) {
-    nest->is_unsteady = true;
+void tw_nest_scan(tw_nest *nest, const tw_op *op, tw_term *terms) {
+    nest->varies_in_padding = true;
     if (is_along_lanes(op) && nest->lanes > 1) {
         scan_along_lanes(nest, op, terms);
         return;
@@ -222,13 +225,13 @@ void tw_scan(tw_nest *nest, const tw_op *op, tw_term *terms) {
 
 /* ---- Reductions ---- */
 
-/* One accumulator would make each trip wait for the last; they are worth folding only after many trips. */
+/* Several accumulators hide the combiner's latency, but only a long row repays the cost of folding them. */
 static int accumulator_count(const tw_nest *nest) {
     tw_type shape = nest->step->shape;
     return shape.shape[shape.rank - 1] >= 4 * MOST_ACCUMULATORS * nest->lanes ? MOST_ACCUMULATORS : 1;
 }
 
-/* The accumulators take turns by changing places, which costs the processor only a renaming and needs no unrolling. */
+/* The accumulators rotate on each trip. Register renaming makes those moves free, so the loop needs no unrolling. */
 static void accumulate_lanes(tw_nest *nest, const tw_op *op, tw_term term) {
     tw_writer *writer = nest->writer;
     tw_scalar carrier = carrier_of(op, 0);
@@ -238,7 +241,7 @@ static void accumulate_lanes(tw_nest *nest, const tw_op *op, tw_term term) {
         tw_row_variable(nest, running_name(nest, op, index), carrier, neutral);
     if (inside)
         term = tw_define(nest, carrier, true,
-                         tw_select(writer, carrier, nest->lanes, inside, tw_spread(nest, term, carrier),
+                         tw_select(writer, carrier, nest->lanes, inside, tw_vector_of(nest, term, carrier),
                                    tw_splat(writer, carrier, nest->lanes, neutral)));
     const char *sum = combine(nest, op, &(tw_term){running_name(nest, op, 0), true}, &term)->text;
     for (int index = 0; index < count; index++)
@@ -255,7 +258,7 @@ void tw_accumulate(tw_nest *nest, const tw_op *reduce, const tw_term *terms) {
     tw_index index = running_index(nest, reduce);
     for (int position = 0; position < reduce->result_count && !is_along_lanes(reduce); position++) {
         tw_place place = tw_place_of(nest->writer, reduce->results[position]);
-        tw_write_place(nest, &place, &index, running[position]);
+        tw_store_to_place(nest, &place, &index, running[position]);
     }
 }
 
@@ -282,9 +285,9 @@ void tw_finish_reduction(tw_nest *nest, const tw_op *reduce) {
         const char *total = nest->lanes > 1 ? fold_lanes(nest, reduce) : running_name(nest, reduce, position);
         if (result->type.rank) {
             tw_place place = tw_place_of(nest->writer, result);
-            tw_write_place(nest, &place, &index, (tw_term){total, false});
+            tw_store_to_place(nest, &place, &index, (tw_term){total, false});
         } else {
-            tw_line(nest->writer, "v%d = %s;", result->id, total);
+            tw_line(nest->writer, "%s = %s;", tw_scalar_text(nest->writer, result), total);
         }
     }
 }

@@ -1,4 +1,4 @@
-/* elements.c: the elements of a tile at an index, as C. A formula's operands are evaluated at the indices it needs. */
+/* elements.c: the elements of a tile at an index, as C. An inline tile is evaluated from its operands. */
 #include <string.h>
 
 #include "cpu/emit/nest.h"
@@ -35,7 +35,7 @@ const char *tw_row_variable(tw_nest *nest, const char *name, tw_scalar carrier, 
     return name;
 }
 
-const char *tw_spread(tw_nest *nest, tw_term term, tw_scalar carrier) {
+const char *tw_vector_of(tw_nest *nest, tw_term term, tw_scalar carrier) {
     return term.varies ? term.text : tw_splat(nest->writer, carrier, nest->lanes, term.text);
 }
 
@@ -45,7 +45,7 @@ void tw_bind_term(tw_nest *nest, const tw_value *value, tw_term term) {
 
 /* ---- Indices ---- */
 
-/* Hand the coordinates of the axes longer than 1, in order, to those of `type`. */
+/* Give the coordinates of the axes longer than 1, in order, to those of `type`. */
 static tw_index unsqueezed(const tw_coordinate *coordinates, tw_type type) {
     tw_index index = {0};
     for (int axis = 0; axis < type.rank; axis++)
@@ -98,12 +98,12 @@ static tw_index source_index(tw_nest *nest, const tw_op *op, const tw_index *ind
     return op->opcode == TW_OP_TRANSPOSE ? result : unsqueezed(result.at, source);
 }
 
-/* ---- Formulas ---- */
+/* ---- Inline tiles ---- */
 
 static tw_term iota(tw_nest *nest, tw_coordinate coordinate) {
     tw_writer *writer = nest->writer;
     const char *first = TW_TEXT(writer, "(i32)%s", coordinate.text);
-    nest->is_unsteady |= coordinate.step != 0;
+    nest->varies_in_padding |= coordinate.step != 0;
     if (coordinate.step && nest->lanes > 1)
         first = TW_TEXT(writer, "%s + %d * %s()", first, (int)coordinate.step,
                         tw_helper(writer, "lanes", TW_I32, nest->lanes));
@@ -130,12 +130,13 @@ static const char *ramp_start(tw_nest *nest, tw_value *value, const tw_index *in
     return NULL;
 }
 
-/* `start + counter < limit` is false from some point on, unless the sum wraps. */
-static bool settles(tw_nest *nest, const tw_op *op, const tw_index *index) {
+/* Whether `op` is `start + counter < limit`, which is false from some point on unless the sum wraps. If so, that
+ * point is noted as a start of the padding. */
+static bool note_padding_start(tw_nest *nest, const tw_op *op, const tw_index *index) {
     const tw_value *limit = op->opcode == TW_OP_LT ? tw_uniform_scalar(op->operands[1]) : NULL;
     const char *start = limit && nest->is_edge ? ramp_start(nest, op->operands[0], index) : NULL;
     if (start)
-        TW_PUSH(nest->writer->arena, nest->steady_from,
+        TW_PUSH(nest->writer->arena, nest->padding_starts,
                 TW_TEXT(nest->writer, "(%s + %s > 0x7fffffff || %s < -0x80000000l ? %s : %s - (%s))", start, nest->stop,
                         start, nest->stop, tw_scalar_text(nest->writer, limit), start));
     return start != NULL;
@@ -145,36 +146,37 @@ static tw_term elementwise(tw_nest *nest, const tw_op *op, const tw_index *index
     tw_writer *writer = nest->writer;
     tw_term *terms = TW_NEW(writer->arena, tw_term, op->operand_count);
     const char **operands = TW_NEW(writer->arena, const char *, op->operand_count);
-    bool varies = false, was_unsteady = nest->is_unsteady;
+    bool varies = false, varied_in_padding = nest->varies_in_padding;
     for (int position = 0; position < op->operand_count; position++) {
-        terms[position] = tw_element(nest, op->operands[position], index);
+        terms[position] = tw_nest_element(nest, op->operands[position], index);
         varies |= terms[position].varies;
     }
-    if (op->opcode == TW_OP_HINT)
+    if (op->opcode == TW_OP_COPY)
         return terms[0];
-    if (settles(nest, op, index))
-        nest->is_unsteady = was_unsteady;
+    if (note_padding_start(nest, op, index))
+        nest->varies_in_padding = varied_in_padding;
     for (int position = 0; position < op->operand_count; position++)
-        operands[position] =
-            varies ? tw_spread(nest, terms[position], tw_carrier(op->operands[position]->type)) : terms[position].text;
+        operands[position] = varies ? tw_vector_of(nest, terms[position], tw_carrier(op->operands[position]->type))
+                                    : terms[position].text;
     return tw_define(nest, tw_carrier(op->results[0]->type), varies,
                      tw_expression(writer, op, operands, varies ? nest->lanes : 1));
 }
 
-tw_term tw_formula(tw_nest *nest, const tw_op *op, const tw_index *index) {
+tw_term tw_evaluate_op(tw_nest *nest, const tw_op *op, const tw_index *index) {
     if (tw_op_has(op, TW_OP_IS_ELEMENTWISE))
         return elementwise(nest, op, index);
     if (op->opcode == TW_OP_IOTA)
         return iota(nest, index->at[0]);
     if (op->opcode == TW_OP_GATHER) {
         tw_place place = tw_place_of(nest->writer, op->operands[0]);
-        return tw_gather_place(nest, &place, index, op->attributes.axis, tw_element(nest, op->operands[1], index));
+        return tw_gather_from_place(nest, &place, index, op->attributes.axis,
+                                    tw_nest_element(nest, op->operands[1], index));
     }
     tw_index source = source_index(nest, op, index);
-    return tw_element(nest, op->operands[0], &source);
+    return tw_nest_element(nest, op->operands[0], &source);
 }
 
-tw_term tw_element(tw_nest *nest, tw_value *value, const tw_index *index) {
+tw_term tw_nest_element(tw_nest *nest, tw_value *value, const tw_index *index) {
     for (int position = nest->bindings.count - 1; position >= 0; position--)
         if (nest->bindings.items[position].value == value)
             return nest->bindings.items[position].term;
@@ -182,11 +184,11 @@ tw_term tw_element(tw_nest *nest, tw_value *value, const tw_index *index) {
     case TW_IN_VARIABLE: return (tw_term){tw_scalar_text(nest->writer, value), false};
     case TW_INLINE: {
         tw_term term;
-        return tw_run_element(nest, value, index, &term) ? term : tw_formula(nest, value->op, index);
+        return tw_segment_element(nest, value, index, &term) ? term : tw_evaluate_op(nest, value->op, index);
     }
     default: {
         tw_place place = tw_place_of(nest->writer, value);
-        return tw_read_place(nest, &place, index);
+        return tw_load_from_place(nest, &place, index);
     }
     }
 }

@@ -10,25 +10,19 @@
  *         fold the accumulators
  *     }
  *
- * Past the end of every mask, each vector would compute the same values. So the edge computes them once and repeats
- * only what it does with them: a block padded to a power of two costs a sum one addition for each vector of padding.
+ * The padding is the part of a row past the end of every mask. Each vector there would compute the same values, so the
+ * edge computes them once and repeats only their stores and accumulations. A sum over a block that is padded to a power
+ * of two thus costs one addition for each vector of padding.
  */
 #include "cpu/emit/nest.h"
 
 typedef struct body {
     tw_block block;
-    size_t effects; /* where in the text the values end, and what is done with them begins */
+    size_t effects; /* the offset in the text at which the stores and accumulations begin */
 } body;
 
 static int32_t inner_extent(const tw_step *step) {
     return step->shape.rank ? step->shape.shape[step->shape.rank - 1] : 1;
-}
-
-static int lane_count(const tw_writer *writer, const tw_step *step, int widest) {
-    if (step->is_serial || !step->shape.rank)
-        return 1;
-    int64_t enough = tw_max((int64_t)1 << tw_log2(inner_extent(step)), 4);
-    return (int)tw_min(tw_vector_bytes(writer->options->isa) / tw_max(widest, 4), enough);
 }
 
 /* ---- The body ---- */
@@ -37,23 +31,23 @@ static int lane_count(const tw_writer *writer, const tw_step *step, int widest) 
 static tw_term *compute(tw_nest *nest, const tw_op *op) {
     tw_term *terms = TW_NEW(nest->writer->arena, tw_term, op->operand_count + op->result_count);
     if (op->opcode == TW_OP_VIEW_LOAD) {
-        terms[0] = tw_load(nest, op);
+        terms[0] = tw_nest_load(nest, op);
     } else if (op->opcode == TW_OP_VIEW_ATOMIC) {
-        terms[0] = tw_update(nest, op);
+        terms[0] = tw_nest_atomic(nest, op);
     } else if (op->opcode == TW_OP_VIEW_STORE) {
         tw_index index = tw_current_index(nest, op->operands[TW_VIEW_VALUE]->type);
-        terms[0] = tw_element(nest, op->operands[TW_VIEW_VALUE], &index);
+        terms[0] = tw_nest_element(nest, op->operands[TW_VIEW_VALUE], &index);
     } else if (!op->regions[0]) {
         tw_index index = tw_current_index(nest, op->results[0]->type);
-        terms[0] = tw_formula(nest, op, &index);
+        terms[0] = tw_evaluate_op(nest, op, &index);
     } else {
         tw_index index = tw_current_index(nest, op->operands[0]->type);
         for (int position = 0; position < op->operand_count; position++)
-            terms[position] = tw_element(nest, op->operands[position], &index);
+            terms[position] = tw_nest_element(nest, op->operands[position], &index);
         if (op->opcode == TW_OP_MAP)
-            tw_map(nest, op, terms);
+            tw_nest_map(nest, op, terms);
         else if (op->opcode == TW_OP_SCAN)
-            tw_scan(nest, op, terms);
+            tw_nest_scan(nest, op, terms);
     }
     for (int position = 0; position < op->result_count && op->opcode != TW_OP_REDUCE; position++)
         tw_bind_term(nest, op->results[position], terms[position]);
@@ -64,35 +58,31 @@ static tw_term *compute(tw_nest *nest, const tw_op *op) {
 static bool is_paired(const tw_nest *nest, const tw_op *concatenation) {
     if (!concatenation || nest->lanes == 1 || nest->may_overrun)
         return false;
-    const tw_plan *plan = nest->writer->plan;
+    const tw_cpu_plan *plan = nest->writer->plan;
     tw_type type = concatenation->results[0]->type;
     int axis = concatenation->attributes.axis;
     return axis == tw_inner_axis(type) && type.shape[axis] == 2 &&
            tw_placed(plan, concatenation->operands[0])->step == tw_placed(plan, concatenation->operands[1])->step;
 }
 
-/* Whether `result` is a copy of a tile whose scratch it shares. */
-static bool is_there_already(const tw_plan *plan, tw_value *result) {
-    tw_value *source = tw_defined_by(result, TW_OP_HINT) ? result->op->operands[0] : NULL;
-    return source && tw_placed(plan, source)->storage == TW_DENSE && tw_host(plan, source) == tw_host(plan, result);
-}
-
-static void keep(tw_nest *nest, tw_value *result, tw_term term) {
+static void store_result(tw_nest *nest, tw_value *result, tw_term term) {
     tw_writer *writer = nest->writer;
     const tw_placement *placement = tw_placed(writer->plan, result);
     if (!result->type.rank) {
-        tw_line(writer, "v%d = %s;", result->id, term.text);
+        tw_line(writer, "%s = %s;", tw_scalar_text(writer, result), term.text);
     } else if (is_paired(nest, placement->part_of)) {
         tw_value *const *halves = placement->part_of->operands;
         tw_place place = tw_place_of(writer, result);
         tw_index index = tw_current_index(nest, result->type);
         if (result == halves[0])
-            tw_write_pairs(nest, &place, &index, term, tw_element(nest, halves[1], &index));
-    } else if ((placement->is_stored && !is_there_already(writer->plan, result)) || placement->storage == TW_WINDOW) {
-        tw_place place = placement->storage == TW_WINDOW ? tw_scratch_place(writer, result->type, placement->offset)
-                                                         : tw_place_of(writer, result);
+            tw_store_interleaved(nest, &place, &index, term, tw_nest_element(nest, halves[1], &index));
+    } else if ((placement->is_stored && !tw_is_elided_copy(writer->plan, result)) ||
+               placement->storage == TW_IN_PLACE_VIEW) {
+        tw_place place = placement->storage == TW_IN_PLACE_VIEW
+                             ? tw_scratch_place(writer, result->type, placement->offset)
+                             : tw_place_of(writer, result);
         tw_index index = tw_current_index(nest, result->type);
-        tw_write_place(nest, &place, &index, term);
+        tw_store_to_place(nest, &place, &index, term);
     }
 }
 
@@ -104,30 +94,30 @@ static void enter_block(tw_nest *nest, tw_block *block) {
     nest->bindings.count = 0;
 }
 
-/* Every read comes before every write, so a tile may be updated in place. The store goes first among the writes
- * because its offsets and mask are reads. */
+/* Every read comes before every write, so a result may overwrite an operand's buffer. The store goes first among the
+ * writes, because its offsets and mask are reads. */
 static void write_body(tw_nest *nest, body *result, bool is_edge) {
     const tw_step *step = nest->step;
     tw_term **terms = TW_NEW(nest->writer->arena, tw_term *, step->ops.count);
     enter_block(nest, &result->block);
     nest->is_edge = is_edge;
-    nest->is_unsteady = step->store || nest->is_run;
+    nest->varies_in_padding = step->store || nest->is_segment;
     tw_write_prefetches(nest);
     for (int member = 0; member < step->ops.count; member++)
         terms[member] = compute(nest, step->ops.items[member]);
     result->effects = result->block.text.length;
-    bool is_unsteady = nest->is_unsteady;
+    bool varies_in_padding = nest->varies_in_padding;
     if (step->store)
-        tw_store(nest, step->store, terms[step->ops.count - 1][0]);
+        tw_nest_store(nest, step->store, terms[step->ops.count - 1][0]);
     for (int member = 0; member < step->ops.count; member++) {
         const tw_op *op = step->ops.items[member];
         if (op->opcode == TW_OP_REDUCE)
             tw_accumulate(nest, op, terms[member]);
         else
             for (int index = 0; index < op->result_count; index++)
-                keep(nest, op->results[index], terms[member][index]);
+                store_result(nest, op->results[index], terms[member][index]);
     }
-    nest->is_unsteady = is_unsteady;
+    nest->varies_in_padding = varies_in_padding;
 }
 
 /* ---- The loops ---- */
@@ -148,22 +138,23 @@ static void write_plain_loop(const tw_nest *nest, const body *only) {
             only->block.text.data);
 }
 
-static void write_split_loop(const tw_nest *nest, const body *interior, const body *edge) {
+static void write_interior_and_edge(const tw_nest *nest, const body *interior, const body *edge) {
     tw_writer *writer = nest->writer;
     const char *j = nest->inner, *text = edge->block.text.data;
     int lanes = nest->lanes;
-    bool settles = !nest->is_unsteady && nest->steady_from.count && inner_extent(nest->step) >= 8 * lanes;
+    bool hoists_padding =
+        !nest->varies_in_padding && nest->padding_starts.count && inner_extent(nest->step) >= 8 * lanes;
     const char *first = extreme(writer, "MAX", "0", nest->begins),
                *last = extreme(writer, "MIN", nest->stop, nest->ends);
-    const char *steady = settles ? extreme(writer, "MAX", "0", nest->steady_from) : NULL;
+    const char *padding = hoists_padding ? extreme(writer, "MAX", "0", nest->padding_starts) : NULL;
     tw_line(writer, "for (long %s = %s;;) {", j, nest->start);
     if (nest->begins.count)
         tw_line(writer, "if (%s >= %s)", j, first);
     tw_line(writer, "for (; %s <= %s - %d; %s += %d) {\n%s}", j, last, lanes, j, lanes, interior->block.text.data);
     tw_line(writer, "if (%s >= %s) break;", j, nest->stop);
-    if (settles)
+    if (hoists_padding)
         tw_line(writer, "%.*sdo {\n%s%s += %d;\n} while (%s - %d >= %s && %s <= %s - %d);", (int)edge->effects, text,
-                text + edge->effects, j, lanes, j, lanes, steady, j, nest->stop, lanes);
+                text + edge->effects, j, lanes, j, lanes, padding, j, nest->stop, lanes);
     else
         tw_line(writer, "%s%s += %d;", text, j, lanes);
     tw_line(writer, "}");
@@ -175,7 +166,7 @@ static void write_row(tw_nest *nest) {
     tw_text *out = writer->out;
     body interior = {0}, edge = {0};
     tw_block ending;
-    bool has_interior = nest->lanes > 1 && inner_extent(step) >= nest->lanes && !nest->is_brief;
+    bool has_interior = nest->lanes > 1 && inner_extent(step) >= nest->lanes && !nest->is_cold;
     enter_block(nest, &nest->row);
     if (has_interior)
         write_body(nest, &interior, false);
@@ -192,7 +183,7 @@ static void write_row(tw_nest *nest) {
     if (!step->shape.rank)
         tw_append(out, "%s", edge.block.text.data);
     else if (has_interior && has_edge)
-        write_split_loop(nest, &interior, &edge);
+        write_interior_and_edge(nest, &interior, &edge);
     else
         write_plain_loop(nest, has_edge ? &edge : &interior);
     tw_append(out, "%s", ending.text.data);
@@ -204,17 +195,17 @@ static void declare_scalar_results(tw_writer *writer, const tw_op *op) {
             tw_line(writer, "%s v%d;", tw_scalar_name(tw_carrier(op->results[index]->type)), op->results[index]->id);
 }
 
-/* The loops over rows, and in a nest of one row over its runs. */
-static void write_rows(tw_writer *writer, const tw_step *step, bool is_run, bool is_brief) {
+/* The loops over rows, or over the segments of a split loop. */
+static void write_rows(tw_writer *writer, const tw_step *step, bool is_segment, bool is_cold) {
     tw_nest nest = {.writer = writer,
                     .step = step,
-                    .lanes = lane_count(writer, step, is_run ? step->widest_in_runs : step->widest),
+                    .lanes = is_segment ? step->lanes_if_split : step->lanes,
                     .inner = "0",
                     .start = "0",
                     .stop = "1",
-                    .is_run = is_run,
-                    .is_brief = is_brief};
-    tw_place limits = step->bounds ? tw_view_place(writer, step->bounds) : (tw_place){.type = step->shape};
+                    .is_segment = is_segment,
+                    .is_cold = is_cold};
+    tw_place limits = step->bounds ? tw_view_intervals(writer, step->bounds) : (tw_place){.type = step->shape};
     int rank = 0, inner_axis = tw_inner_axis(limits.type);
     for (int axis = 0; axis <= inner_axis; axis++) {
         if (limits.type.shape[axis] == 1)
@@ -226,7 +217,7 @@ static void write_rows(tw_writer *writer, const tw_step *step, bool is_run, bool
             tw_line(writer, "for (long %s = %s; %s < %s; %s++) {", nest.inner, nest.start, nest.inner, nest.stop,
                     nest.inner);
     }
-    if (is_run) {
+    if (is_segment) {
         const char *start = tw_fresh_name(writer, "start"), *stop = tw_fresh_name(writer, "stop");
         tw_line(writer, "for (long %s = %s, %s; %s < %s; %s = %s) {\n%s = %s;", start, nest.start, stop, start,
                 nest.stop, start, stop, stop, nest.stop);
@@ -236,7 +227,7 @@ static void write_rows(tw_writer *writer, const tw_step *step, bool is_run, bool
         tw_line(writer, "{");
     }
     if (nest.lanes > 1) {
-        nest.may_overrun = is_run || inner_extent(step) % nest.lanes || limits.begin[inner_axis];
+        nest.may_overrun = is_segment || inner_extent(step) % nest.lanes || limits.begin[inner_axis];
         nest.has_partial_vector = nest.may_overrun || limits.end[inner_axis];
     }
     write_row(&nest);
@@ -244,21 +235,21 @@ static void write_rows(tw_writer *writer, const tw_step *step, bool is_run, bool
         tw_line(writer, "}");
 }
 
-static void write_loops(tw_writer *writer, const tw_step *step) {
+void tw_write_loops(tw_writer *writer, const tw_step *step) {
     tw_write_guards(writer, step);
-    tw_write_stream_heads(writer, step);
-    const char *in_runs = tw_runs_test(writer, step);
-    if (in_runs && *in_runs)
-        tw_line(writer, "if (%s)", in_runs);
-    if (in_runs)
+    tw_write_stream_setup(writer, step);
+    const char *test = step->is_split ? tw_split_test(writer, step) : "";
+    if (*test) {
+        tw_line(writer, "if (%s)", test);
         write_rows(writer, step, true, false);
-    if (in_runs && *in_runs)
         tw_line(writer, "else");
-    if (!in_runs || *in_runs)
-        write_rows(writer, step, false, in_runs || !step->is_nest);
+        write_rows(writer, step, false, true);
+    } else {
+        write_rows(writer, step, step->is_split, !step->is_split && !step->is_nest);
+    }
     if (step->store && tw_is_staged_store(step->store)) {
         tw_place memory = tw_view_place(writer, step->store);
-        tw_place stage = tw_scratch_place(writer, memory.type, step->stage);
+        tw_place stage = tw_scratch_place(writer, memory.type, step->staging_offset);
         tw_write_copy(writer, &memory, &stage, &memory);
     }
 }
@@ -266,13 +257,8 @@ static void write_loops(tw_writer *writer, const tw_step *step) {
 void tw_write_nest(tw_writer *writer, const tw_step *step) {
     for (int member = 0; member < step->ops.count; member++)
         declare_scalar_results(writer, step->ops.items[member]);
-    if (!writer->outlines || !step->shape.rank || step->inner[0].count) {
-        write_loops(writer, step);
-        return;
-    }
-    tw_text *out = writer->out, loops = {.arena = writer->arena};
-    writer->out = &loops;
-    write_loops(writer, step);
-    writer->out = out;
-    tw_write_outlined(writer, loops.data);
+    if (step->is_outlined)
+        tw_write_outlined(writer, step);
+    else
+        tw_write_loops(writer, step);
 }

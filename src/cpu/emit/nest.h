@@ -4,14 +4,14 @@
  * vector loads and stores; the edge runs elsewhere, with masks. What all lanes of a row share is written once, before
  * that loop.
  */
-#ifndef TW_CPU_NEST_H
-#define TW_CPU_NEST_H
+#ifndef TW_CPU_EMIT_NEST_H
+#define TW_CPU_EMIT_NEST_H
 
 #include "cpu/emit/writer.h"
 
 enum { TW_MAX_LANES = 16 };
 
-/* Lane l stands at `text + l * step`. At most one coordinate of an index has a step. */
+/* Lane l is at `text + l * step`. At most one coordinate of an index has a step. */
 typedef struct tw_coordinate {
     const char *text;
     int64_t step;
@@ -51,8 +51,8 @@ typedef struct tw_nest {
     const char *counters[TW_MAX_RANK]; /* one for each axis of the step's shape */
     const char *inner;                 /* the last of them, or "0" */
     const char *start, *stop;          /* of the innermost loop */
-    bool is_run;                       /* and they are those of one run of the row */
-    bool is_brief;                     /* it seldom runs, so it has only an edge */
+    bool is_segment;                   /* and they are those of one segment of a split loop */
+    bool is_cold;                      /* it seldom runs, so it has only an edge */
     bool has_partial_vector;           /* a vector may cross `stop` */
     bool may_overrun;                  /* and even the end of the row */
 
@@ -60,9 +60,9 @@ typedef struct tw_nest {
     bool is_edge;
     TW_LIST(tw_binding) bindings; /* the results of the nest's ops, and the values of a combiner */
 
-    tw_texts begins, ends; /* the interior lies within all of these */
-    tw_texts steady_from;  /* past all of these, no value changes along the row */
-    bool is_unsteady;      /* unless this is set */
+    tw_texts begins, ends;   /* the interior lies within all of these */
+    tw_texts padding_starts; /* past all of these, every vector of the row has the same values */
+    bool varies_in_padding;  /* unless this is set */
 } tw_nest;
 
 /* ---- elements.c ---- */
@@ -72,15 +72,15 @@ tw_term tw_define(tw_nest *nest, tw_scalar carrier, bool varies, const char *exp
 /* A variable of the row that the body may assign; it is declared once for both bodies. */
 const char *tw_row_variable(tw_nest *nest, const char *name, tw_scalar carrier, const char *initial);
 /* `term` with all the nest's lanes. */
-const char *tw_spread(tw_nest *nest, tw_term term, tw_scalar carrier);
+const char *tw_vector_of(tw_nest *nest, tw_term term, tw_scalar carrier);
 void tw_bind_term(tw_nest *nest, const tw_value *value, tw_term term);
 
-/* Where the loops stand in a tile of the nest's shape. */
+/* The loops' current index in a tile of the nest's shape. */
 tw_index tw_current_index(const tw_nest *nest, tw_type type);
 tw_index tw_broadcast_index(const tw_index *index, tw_type operand);
-tw_term tw_element(tw_nest *nest, tw_value *value, const tw_index *index);
-/* The result of `op`, whatever its storage. */
-tw_term tw_formula(tw_nest *nest, const tw_op *op, const tw_index *index);
+tw_term tw_nest_element(tw_nest *nest, tw_value *value, const tw_index *index);
+/* Computes the result of an inlinable `op`, even if that is stored. */
+tw_term tw_evaluate_op(tw_nest *nest, const tw_op *op, const tw_index *index);
 
 /* ---- access.c ---- */
 
@@ -88,34 +88,34 @@ tw_term tw_formula(tw_nest *nest, const tw_op *op, const tw_index *index);
 const char *tw_address(tw_nest *nest, const tw_place *place, const char *position);
 /* In the edge, the lanes before `stop`; NULL if that is all of them. */
 const char *tw_inside_mask(tw_nest *nest);
-tw_term tw_read_place(tw_nest *nest, const tw_place *place, const tw_index *index);
-tw_term tw_gather_place(tw_nest *nest, const tw_place *place, const tw_index *index, int axis, tw_term positions);
-void tw_write_place(tw_nest *nest, const tw_place *place, const tw_index *index, tw_term term);
+tw_term tw_load_from_place(tw_nest *nest, const tw_place *place, const tw_index *index);
+tw_term tw_gather_from_place(tw_nest *nest, const tw_place *place, const tw_index *index, int axis, tw_term positions);
+void tw_store_to_place(tw_nest *nest, const tw_place *place, const tw_index *index, tw_term term);
 /* Write the two halves of a concatenation along a last axis of extent 1, whose elements alternate. */
-void tw_write_pairs(tw_nest *nest, const tw_place *first, const tw_index *index, tw_term even, tw_term odd);
-tw_term tw_load(tw_nest *nest, const tw_op *load);
-void tw_store(tw_nest *nest, const tw_op *store, tw_term term);
-tw_term tw_update(tw_nest *nest, const tw_op *atomic);
+void tw_store_interleaved(tw_nest *nest, const tw_place *first, const tw_index *index, tw_term even, tw_term odd);
+tw_term tw_nest_load(tw_nest *nest, const tw_op *load);
+void tw_nest_store(tw_nest *nest, const tw_op *store, tw_term term);
+tw_term tw_nest_atomic(tw_nest *nest, const tw_op *atomic);
 
 /* ---- split_loops.c ---- */
 
-/* When a nest should walk in runs: NULL for never, and "" for always. */
-const char *tw_runs_test(tw_writer *writer, const tw_step *step);
-/* If `value` is linear in the current run, which may be shortened to make it so: its first element. Else NULL. */
-const char *tw_run_start(tw_nest *nest, tw_value *value, const tw_index *index, int64_t *slope);
+/* The test that a split nest's divisors are large enough; "" if they are constants. */
+const char *tw_split_test(tw_writer *writer, const tw_step *step);
+/* If `value` is affine in the current segment, which may be shortened to make it so: its first element. Else NULL. */
+const char *tw_segment_start(tw_nest *nest, tw_value *value, const tw_index *index, int64_t *slope);
 /* The same, as the elements at `index`. */
-bool tw_run_element(tw_nest *nest, tw_value *value, const tw_index *index, tw_term *term);
+bool tw_segment_element(tw_nest *nest, tw_value *value, const tw_index *index, tw_term *term);
 
 /* ---- streams.c ---- */
 
 void tw_write_prefetches(tw_nest *nest);
-/* A scalar of the row: whether its stores to `place` are to bypass the cache. */
-const char *tw_bypass_test(tw_nest *nest, const tw_place *place);
+/* A scalar of the row: whether its stores to `place` are non-temporal. */
+const char *tw_non_temporal_test(tw_nest *nest, const tw_place *place);
 
 /* ---- combine.c. `terms` holds the operands, and receives the results of a map or a scan ---- */
 
-void tw_map(tw_nest *nest, const tw_op *op, tw_term *terms);
-void tw_scan(tw_nest *nest, const tw_op *op, tw_term *terms);
+void tw_nest_map(tw_nest *nest, const tw_op *op, tw_term *terms);
+void tw_nest_scan(tw_nest *nest, const tw_op *op, tw_term *terms);
 void tw_accumulate(tw_nest *nest, const tw_op *reduce, const tw_term *terms);
 /* After the innermost loop. */
 void tw_finish_reduction(tw_nest *nest, const tw_op *reduce);

@@ -1,7 +1,7 @@
-/* places.c: where tiles lie, and the few moments at which a window on memory must become a copy.
+/* places.c: where tiles lie, and the code that copies an in-place view to scratch.
  *
- * A window is an address and strides in C variables. Moving it to scratch changes those variables and nothing else,
- * so the loops that read it are the same on the fast path and the general one.
+ * A view that may be copied has its address and strides in C variables. The copy changes those variables and nothing
+ * else, so the same loops read the view on the fast path and on the fallback.
  */
 #include <string.h>
 
@@ -16,31 +16,41 @@ const char *tw_end_text(tw_writer *writer, const tw_place *place, int axis) {
 }
 
 tw_place tw_scratch_place(tw_writer *writer, tw_type type, int64_t offset) {
-    tw_place place = {.type = type, .data = TW_TEXT(writer, "scratch + %lld", (long long)offset), .is_scratch = true};
+    const char *address = TW_TEXT(writer, "scratch + %lld", (long long)offset);
+    tw_place place = {.type = type, .data = tw_capture(writer, NULL, "u64", address), .is_scratch = true};
     for (int axis = 0; axis < type.rank; axis++)
         place.stride[axis] = TW_TEXT(writer, "%lld", (long long)tw_dense_stride(type, axis));
     return place;
 }
 
+tw_place tw_view_intervals(tw_writer *writer, const tw_op *access) {
+    tw_view view = tw_view_of(access);
+    tw_place place = {.type = view.type};
+    for (int axis = 0; axis < view.type.rank; axis++) {
+        if (!tw_is_integer_constant(view.begin[axis], 0))
+            place.begin[axis] = tw_scalar_text(writer, view.begin[axis]);
+        if (!tw_is_integer_constant(view.end[axis], view.type.shape[axis]))
+            place.end[axis] = tw_scalar_text(writer, view.end[axis]);
+    }
+    return place;
+}
+
 tw_place tw_view_place(tw_writer *writer, const tw_op *access) {
     tw_view view = tw_view_of(access);
-    tw_place place = {.type = view.type, .data = tw_scalar_text(writer, view.base)};
+    tw_place place = tw_view_intervals(writer, access);
+    place.data = tw_scalar_text(writer, view.base);
     for (int axis = 0; axis < view.type.rank; axis++) {
         const tw_value *stride = view.stride[axis];
         place.stride[axis] = stride->kind == TW_VALUE_CONSTANT
                                  ? TW_TEXT(writer, "%lld", (long long)tw_constant_integer(stride))
                                  : tw_scalar_text(writer, stride);
-        if (!tw_is_integer_constant(view.begin[axis], 0))
-            place.begin[axis] = tw_scalar_text(writer, view.begin[axis]);
-        if (!tw_is_integer_constant(view.end[axis], view.type.shape[axis]))
-            place.end[axis] = tw_scalar_text(writer, view.end[axis]);
     }
     if (!tw_is_whole(access))
         place.other = tw_uniform_scalar(view.value);
     return place;
 }
 
-/* A window as its op makes it, before any copy. */
+/* An in-place view as its op makes it, before any copy. */
 static tw_place original_place(tw_writer *writer, const tw_op *op) {
     if (op->opcode == TW_OP_VIEW_LOAD)
         return tw_view_place(writer, op);
@@ -55,29 +65,29 @@ static tw_place original_place(tw_writer *writer, const tw_op *op) {
     return place;
 }
 
-static tw_place window_place(tw_writer *writer, const tw_value *window) {
-    const tw_placement *placement = tw_placed(writer->plan, window);
-    tw_place place = original_place(writer, window->op);
-    if (placement->is_pinned) {
-        tw_place copy = tw_scratch_place(writer, window->type, placement->offset);
+static tw_place viewed_place(tw_writer *writer, const tw_value *tile) {
+    const tw_placement *placement = tw_placed(writer->plan, tile);
+    tw_place place = original_place(writer, tile->op);
+    if (placement->is_copied) {
+        tw_place copy = tw_scratch_place(writer, tile->type, placement->offset);
         memcpy((void *)place.stride, (const void *)copy.stride, sizeof place.stride);
         place.data = copy.data;
         place.is_scratch = true;
-    } else if (placement->may_move) {
-        place.data = TW_TEXT(writer, "v%d", window->id);
-        for (int axis = 0; axis < window->type.rank; axis++)
-            if (axis != placement->unit_axis && window->type.shape[axis] > 1)
-                place.stride[axis] = TW_TEXT(writer, "v%d_stride%d", window->id, axis);
+    } else if (placement->may_be_copied) {
+        place.data = tw_capture(writer, tile, "u64", TW_TEXT(writer, "v%d", tile->id));
+        for (int axis = 0; axis < tile->type.rank; axis++)
+            if (axis != placement->unit_axis && tile->type.shape[axis] > 1)
+                place.stride[axis] = tw_capture(writer, tile, "long", TW_TEXT(writer, "v%d_stride%d", tile->id, axis));
     }
     return place;
 }
 
 tw_place tw_place_of(tw_writer *writer, tw_value *tile) {
     const tw_placement *placement = tw_placed(writer->plan, tile);
-    if (placement->storage == TW_WINDOW)
-        return window_place(writer, tile);
+    if (placement->storage == TW_IN_PLACE_VIEW)
+        return viewed_place(writer, tile);
     const tw_op *whole = placement->part_of;
-    int64_t offset = tw_placed(writer->plan, tw_host(writer->plan, tile))->offset;
+    int64_t offset = tw_placed(writer->plan, tw_buffer_owner(writer->plan, tile))->offset;
     if (!whole)
         return tw_scratch_place(writer, tile->type, offset);
     tw_type type = whole->results[0]->type;
@@ -98,31 +108,31 @@ void tw_write_copy(tw_writer *writer, const tw_place *to, const tw_place *from, 
     tw_line(writer, "});");
 }
 
-/* Set the variables of a window that may move. `declares` is for the first time. */
-static void point_at(tw_writer *writer, const tw_value *window, const tw_place *target, bool declares) {
-    tw_place variables = window_place(writer, window);
+/* Set the variables of a view that may be copied. The first call `declares` them. */
+static void point_at(tw_writer *writer, const tw_value *tile, const tw_place *target, bool declares) {
+    tw_place variables = viewed_place(writer, tile);
     tw_line(writer, "%s%s = %s;", declares ? "u64 " : "", variables.data, target->data);
-    for (int axis = 0; axis < window->type.rank; axis++)
-        if (axis != tw_placed(writer->plan, window)->unit_axis && window->type.shape[axis] > 1)
+    for (int axis = 0; axis < tile->type.rank; axis++)
+        if (axis != tw_placed(writer->plan, tile)->unit_axis && tile->type.shape[axis] > 1)
             tw_line(writer, "%s%s = %s;", declares ? "long " : "", variables.stride[axis], target->stride[axis]);
 }
 
-void tw_write_window(tw_writer *writer, const tw_step *step) {
+void tw_write_in_place_view(tw_writer *writer, const tw_step *step) {
     const tw_op *op = step->ops.items[0];
-    const tw_value *window = op->results[0];
-    const tw_placement *placement = tw_placed(writer->plan, window);
-    tw_place original = original_place(writer, op), copy = tw_scratch_place(writer, window->type, placement->offset);
-    if (placement->may_move)
-        point_at(writer, window, &original, true);
+    const tw_value *tile = op->results[0];
+    const tw_placement *placement = tw_placed(writer->plan, tile);
+    tw_place original = original_place(writer, op), copy = tw_scratch_place(writer, tile->type, placement->offset);
+    if (placement->may_be_copied)
+        point_at(writer, tile, &original, true);
     bool may_gather = op->opcode == TW_OP_VIEW_LOAD && tw_has_offsets(op);
     if (may_gather) {
         tw_line(writer, "if (__builtin_expect(!%s, 0)) {", tw_scalar_text(writer, op->operands[TW_VIEW_REGULAR]));
         tw_write_nest(writer, step);
-        if (placement->may_move)
-            point_at(writer, window, &copy, false);
-        tw_line(writer, placement->is_pinned ? "} else" : "}");
+        if (placement->may_be_copied)
+            point_at(writer, tile, &copy, false);
+        tw_line(writer, placement->is_copied ? "} else" : "}");
     }
-    if (placement->is_pinned)
+    if (placement->is_copied)
         tw_write_copy(writer, &copy, &original, &original);
 }
 
@@ -139,35 +149,35 @@ static const char *extreme_address(tw_writer *writer, const tw_place *place, boo
     return TW_TEXT(writer, "(long)(%s)", text);
 }
 
-/* A test that the store puts each element just where the window's came from, and no two in one place; or NULL. */
-static const char *updates_in_place(tw_writer *writer, const tw_place *window, const tw_place *target) {
-    if (!tw_same_shape(window->type, target->type) || tw_carrier_bytes(window->type) != tw_carrier_bytes(target->type))
+/* A test that the store puts each element just where the view's came from, and no two in one place; or NULL. */
+static const char *overwrites_elementwise(tw_writer *writer, const tw_place *tile, const tw_place *target) {
+    if (!tw_same_shape(tile->type, target->type) || tw_carrier_bytes(tile->type) != tw_carrier_bytes(target->type))
         return NULL;
-    const char *text = TW_TEXT(writer, "%s == %s", window->data, target->data), *span = "1";
+    const char *text = TW_TEXT(writer, "%s == %s", tile->data, target->data), *span = "1";
     for (int axis = target->type.rank - 1; axis >= 0; axis--) {
         const char *stride = target->stride[axis];
         if (target->type.shape[axis] == 1)
             continue;
-        text = TW_TEXT(writer, "%s && %s == %s && %s >= %s", text, window->stride[axis], stride, stride, span);
+        text = TW_TEXT(writer, "%s && %s == %s && %s >= %s", text, tile->stride[axis], stride, stride, span);
         span = TW_TEXT(writer, "(long)%s * %s", stride, tw_end_text(writer, target, axis));
     }
     return text;
 }
 
 void tw_write_guards(tw_writer *writer, const tw_step *step) {
-    for (int index = 0; index < step->endangered.count; index++) {
-        const tw_value *window = step->endangered.items[index];
-        const tw_placement *placement = tw_placed(writer->plan, window);
-        tw_place source = window_place(writer, window), target = tw_view_place(writer, step->store);
-        tw_place copy = tw_scratch_place(writer, window->type, placement->offset);
-        bool ends_here = placement->last_read == step->position && tw_reads_only_aligned(writer->plan, step, window);
-        const char *harmless = ends_here ? updates_in_place(writer, &source, &target) : NULL;
+    for (int index = 0; index < step->guarded.count; index++) {
+        const tw_value *tile = step->guarded.items[index];
+        const tw_placement *placement = tw_placed(writer->plan, tile);
+        tw_place source = viewed_place(writer, tile), target = tw_view_place(writer, step->store);
+        tw_place copy = tw_scratch_place(writer, tile->type, placement->offset);
+        bool ends_here = placement->last_read == step->position && tw_reads_only_aligned(writer->plan, step, tile);
+        const char *harmless = ends_here ? overwrites_elementwise(writer, &source, &target) : NULL;
         tw_line(writer, "if (__builtin_expect(%s < %s && %s < %s && !(%s), 0)) {",
                 extreme_address(writer, &source, false), extreme_address(writer, &target, true),
                 extreme_address(writer, &target, false), extreme_address(writer, &source, true),
                 harmless ? harmless : "0");
         tw_write_copy(writer, &copy, &source, &source);
-        point_at(writer, window, &copy, false);
+        point_at(writer, tile, &copy, false);
         tw_line(writer, "}");
     }
 }

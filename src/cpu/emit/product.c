@@ -1,32 +1,5 @@
-/* product.c: a dot, as a call of the device's micro-kernels on factors that stay where they are.
- *
- * A GPU kernel multiplies thin slices, `acc = dot(a, b, acc)` for 32 or 64 steps of K at a time, and each would pass
- * the whole accumulator through the registers. If nothing else in the loop looks at the accumulator or writes memory,
- * the device may put a product off, join it to the next when their slices adjoin, and block the whole as it likes.
- */
-#include "analysis/effects.h"
+/* product.c: write a dot as a call of the runtime's micro-kernels, on factors that stay where they are. */
 #include "cpu/emit/writer.h"
-
-/* The load whose memory a factor is read from in place, or NULL. */
-static const tw_op *source_load(const tw_plan *plan, tw_value *factor) {
-    const tw_value *owner = tw_owner(plan, factor);
-    const tw_placement *placement = tw_placed(plan, owner);
-    return placement->storage == TW_WINDOW && !placement->is_pinned ? owner->op : NULL;
-}
-
-const tw_op *tw_postponable_dot(const tw_plan *plan, const tw_op *loop) {
-    const tw_region *body = loop->regions[0];
-    if (loop->opcode != TW_OP_FOR || tw_has_effect(loop))
-        return NULL;
-    for (int index = 0; index < loop->result_count; index++) {
-        const tw_value *old = body->arguments.items[1 + index], *next = body->last->operands[index];
-        const tw_op *dot = tw_defined_by(next, TW_OP_DOT);
-        if (dot && dot->operands[2] == old && plan->uses[old->id] == 1 && plan->uses[next->id] == 1 &&
-            next->type.rank == 2 && source_load(plan, dot->operands[0]) && source_load(plan, dot->operands[1]))
-            return dot;
-    }
-    return NULL;
-}
 
 static const char *batch_address(tw_writer *writer, const tw_place *place) {
     if (place->type.rank == 2)
@@ -46,11 +19,11 @@ static const char *matrix(tw_writer *writer, tw_value *factor) {
                    tw_end_text(writer, &place, column));
 }
 
-/* Whether both factors are still in the user's memory, which outlasts the trip. */
-static const char *factors_last(tw_writer *writer, const tw_op *dot) {
+/* A test that neither factor was gathered into scratch, which the next trip would overwrite. */
+static const char *factors_stay_valid(tw_writer *writer, const tw_op *dot) {
     const char *text = "1";
     for (int side = 0; side < 2; side++) {
-        const tw_op *load = source_load(writer->plan, dot->operands[side]);
+        const tw_op *load = tw_factor_load(writer->plan, dot->operands[side]);
         if (tw_has_offsets(load))
             text = TW_TEXT(writer, "%s && %s", text, tw_scalar_text(writer, load->operands[TW_VIEW_REGULAR]));
     }
@@ -71,7 +44,7 @@ void tw_write_dot(tw_writer *writer, const tw_op *dot) {
             matrix(writer, dot->operands[1]), addend, batch_address(writer, &sum), type.shape[type.rank - 2],
             type.shape[type.rank - 1], dot->operands[0]->type.scalar);
     if (dot == writer->postponed)
-        tw_line(writer, "if (%s) context->postpone(context, &pending_%d, &product);\nelse", factors_last(writer, dot),
-                dot->id);
+        tw_line(writer, "if (%s) context->postpone(context, &pending_%d, &product);\nelse",
+                factors_stay_valid(writer, dot), dot->id);
     tw_line(writer, "context->multiply(context, &product);\n}");
 }

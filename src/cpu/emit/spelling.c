@@ -1,7 +1,7 @@
 /* spelling.c: how types, literals and helper functions are written in the generated C.
  *
  * Helpers are templates (helpers.def, mathematics.def), and only those that a kernel uses are printed, because the C
- * compiler's time goes by the text that it is given.
+ * compiler's time grows with the text that it is given.
  */
 #include <math.h>
 #include <string.h>
@@ -67,7 +67,7 @@ const char *tw_literal(tw_writer *writer, tw_scalar carrier, uint64_t bits) {
 
 const char *tw_scalar_text(tw_writer *writer, const tw_value *scalar) {
     if (scalar->kind != TW_VALUE_CONSTANT)
-        return TW_TEXT(writer, "v%d", scalar->id);
+        return tw_capture(writer, scalar, tw_scalar_name(tw_carrier(scalar->type)), TW_TEXT(writer, "v%d", scalar->id));
     if (tw_is_bool(scalar->type))
         return scalar->bits ? "(-1)" : "0";
     return tw_literal(writer, tw_carrier(scalar->type), scalar->bits);
@@ -100,7 +100,7 @@ typedef struct instance {
 } instance;
 
 static const char *template_of(tw_isa isa, const char *wanted, tw_scalar carrier, int lanes) {
-    /* What the conditions in the tables may ask. Assembly can name only a whole register. */
+    /* The tables' conditions use these. Inline assembly needs a vector that is exactly one register. */
     int size = tw_scalar_bytes(carrier), bytes = size * lanes;
     bool fits = bytes >= 16 && bytes <= tw_vector_bytes(isa);
     bool avx2 = isa >= TW_ISA_AVX2 && fits, avx512 = isa >= TW_ISA_AVX512 && fits, neon = isa == TW_ISA_NEON && fits;

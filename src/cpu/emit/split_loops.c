@@ -1,12 +1,7 @@
 /* split_loops.c: write a loop that plan/split_loops.c splits into segments, and find where each segment ends. */
 #include "cpu/emit/nest.h"
 
-const char *tw_runs_test(tw_writer *writer, const tw_step *step) {
-    if (!step->divisors.count || step->shape.rank != 1 || step->is_serial)
-        return NULL;
-    for (int index = 0; index < step->ops.count; index++)
-        if (step->ops.items[index]->regions[0] || step->ops.items[index]->opcode == TW_OP_VIEW_ATOMIC)
-            return NULL;
+const char *tw_split_test(tw_writer *writer, const tw_step *step) {
     const char *test = "";
     for (int index = 0; index < step->divisors.count; index++) {
         const tw_value *divisor = step->divisors.items[index];
@@ -25,10 +20,10 @@ static tw_index first_index(const tw_nest *nest, tw_type type) {
 
 static const char *first_element(tw_nest *nest, tw_value *value) {
     tw_index index = first_index(nest, value->type);
-    return tw_element(nest, value, &index).text;
+    return tw_nest_element(nest, value, &index).text;
 }
 
-/* End the run at most `more` elements after its first. */
+/* End the segment at most `more` elements after its first. */
 static void shorten(tw_nest *nest, const char *more) {
     int known = nest->row.definitions.count;
     const char *name = tw_define(nest, TW_I64, false, more).text;
@@ -37,22 +32,22 @@ static void shorten(tw_nest *nest, const char *more) {
                   nest->start);
 }
 
-/* An i32 ramp that is widened, or made an address, is still a ramp only if it does not wrap. */
+/* An affine i32 tile that is widened, or made an address, stays affine only as far as it does not wrap. */
 static void forbid_wrapping(tw_nest *nest, tw_value *value) {
-    int64_t slope = tw_trend_of(nest->writer->plan, value).slope;
+    int64_t slope = tw_affine_of(nest->writer->plan, value).slope;
     if (slope && tw_is_scalar(value->type, TW_I32))
         shorten(nest, TW_TEXT(nest->writer, "(%s %s) / %lld", slope > 0 ? "0x7fffffffl -" : "0x80000000l +",
                               first_element(nest, value), (long long)tw_max(slope, -slope)));
 }
 
-static void limit_run(tw_nest *nest, tw_value *value) {
+static void limit_segment(tw_nest *nest, tw_value *value) {
     tw_writer *writer = nest->writer;
     const tw_op *op = value->op;
     if (!value->type.rank)
         return;
     for (int index = 0; index < op->operand_count; index++)
-        limit_run(nest, op->operands[index]);
-    const tw_value *divisor = tw_run_divisor(writer->plan, op);
+        limit_segment(nest, op->operands[index]);
+    const tw_value *divisor = tw_split_divisor(writer->plan, op);
     if (divisor) {
         const char *first = first_element(nest, op->operands[0]), *by = tw_scalar_text(writer, divisor);
         shorten(nest, TW_TEXT(writer, "%s < 0 ? 0 : MIN(%s - 1 - %s %% %s, %s - %s)", first, by, first, by,
@@ -62,21 +57,21 @@ static void limit_run(tw_nest *nest, tw_value *value) {
     }
 }
 
-const char *tw_run_start(tw_nest *nest, tw_value *value, const tw_index *index, int64_t *slope) {
-    tw_trend trend = tw_trend_of(nest->writer->plan, value);
-    if (!nest->is_run || !trend.is_linear || !trend.divides ||
+const char *tw_segment_start(tw_nest *nest, tw_value *value, const tw_index *index, int64_t *slope) {
+    tw_affine affine = tw_affine_of(nest->writer->plan, value);
+    if (!nest->is_segment || !affine.is_affine || !affine.divides ||
         index->at[tw_inner_axis(value->type)].text != nest->inner)
         return NULL;
-    limit_run(nest, value);
+    limit_segment(nest, value);
     forbid_wrapping(nest, value);
-    *slope = trend.slope;
+    *slope = affine.slope;
     return first_element(nest, value);
 }
 
-bool tw_run_element(tw_nest *nest, tw_value *value, const tw_index *index, tw_term *term) {
+bool tw_segment_element(tw_nest *nest, tw_value *value, const tw_index *index, tw_term *term) {
     tw_writer *writer = nest->writer;
     int64_t slope = 0;
-    const char *first = tw_run_start(nest, value, index, &slope);
+    const char *first = tw_segment_start(nest, value, index, &slope);
     if (!first)
         return false;
     tw_scalar carrier = tw_carrier(value->type);

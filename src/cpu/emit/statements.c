@@ -25,14 +25,14 @@ static void write_scalar(tw_writer *writer, const tw_op *op) {
 
 /* ---- Control flow ---- */
 
-/* Hand the yielded values to the results of the region's op, unless they were computed there. */
+/* Copy the yielded values to the results of the region's op, unless they were computed there. */
 static void write_yield(tw_writer *writer, const tw_region *region) {
     const tw_op *owner = region->owner;
     for (int index = 0; index < owner->result_count; index++) {
         tw_value *result = owner->results[index], *next = region->last->operands[index];
         if (!result->type.rank) {
             tw_line(writer, "v%d = %s;", result->id, tw_scalar_text(writer, next));
-        } else if (tw_host(writer->plan, result) != tw_host(writer->plan, next)) {
+        } else if (tw_buffer_owner(writer->plan, result) != tw_buffer_owner(writer->plan, next)) {
             tw_place to = tw_place_of(writer, result), from = tw_place_of(writer, next);
             tw_write_copy(writer, &to, &from, &to);
         }
@@ -52,24 +52,15 @@ static void write_branch(tw_writer *writer, const tw_step *step) {
     }
 }
 
-/* Whether a loop may be waiting for another program. */
-static bool may_spin(const tw_op *loop) {
-    TW_WALK (op, loop->regions[0])
-        if (op->opcode == TW_OP_VIEW_ATOMIC || op->attributes.is_volatile ||
-            (op->opcode == TW_OP_VIEW_LOAD && op->attributes.cache == TW_CACHE_VOLATILE))
-            return true;
-    return false;
-}
-
-/* The results' variables carry the scalars; each trip copies them to the arguments', so a yield may permute them. */
+/* Carried scalars live in the results' variables. Each trip starts by copying them to the arguments' variables, so
+ * that the yield can assign the results in any order. */
 static void write_loop(tw_writer *writer, const tw_step *step) {
-    const tw_op *op = step->ops.items[0], *outer = writer->postponed, *dot = tw_postponable_dot(writer->plan, op);
+    const tw_op *op = step->ops.items[0], *outer = writer->postponed, *dot = step->postponed;
     const tw_region *body = op->regions[0];
-    int skipped = op->opcode == TW_OP_FOR;
     for (int index = 0; index < op->result_count; index++)
         if (!op->results[index]->type.rank)
             tw_line(writer, "%s v%d = %s;", type_of(op->results[index]), op->results[index]->id,
-                    tw_scalar_text(writer, op->operands[skipped + index]));
+                    tw_scalar_text(writer, *tw_carried_by(op, index).initial));
     if (dot)
         tw_line(writer, "tw_cpu_product pending_%d;\npending_%d.sum = 0;", dot->id, dot->id);
     if (op->opcode == TW_OP_FOR) {
@@ -81,7 +72,7 @@ static void write_loop(tw_writer *writer, const tw_step *step) {
     }
     for (int index = 0; index < op->result_count; index++)
         if (!op->results[index]->type.rank)
-            tw_line(writer, "%s v%d = v%d;", type_of(op->results[index]), body->arguments.items[skipped + index]->id,
+            tw_line(writer, "%s v%d = v%d;", type_of(op->results[index]), tw_carried_by(op, index).argument->id,
                     op->results[index]->id);
     writer->postponed = dot;
     tw_write_steps(writer, step->inner[0]);
@@ -89,9 +80,9 @@ static void write_loop(tw_writer *writer, const tw_step *step) {
     write_yield(writer, body);
     if (op->opcode == TW_OP_REPEAT) {
         tw_line(writer, "if (!%s) break;", tw_scalar_text(writer, body->last->operands[op->result_count]));
-        if (may_spin(op))
+        if (step->may_spin)
             tw_line(writer, "if (context->pause(context)) return;");
-        writer->pauses |= may_spin(op);
+        writer->pauses |= step->may_spin;
     }
     tw_line(writer, "}");
     if (dot)
@@ -172,8 +163,8 @@ static void write_statement(tw_writer *writer, const tw_step *step) {
     default: break;
     }
     tw_storage storage = tw_placed(writer->plan, op->results[0])->storage;
-    if (storage == TW_WINDOW)
-        tw_write_window(writer, step);
+    if (storage == TW_IN_PLACE_VIEW)
+        tw_write_in_place_view(writer, step);
     else if (storage == TW_IN_VARIABLE && (tw_op_has(op, TW_OP_IS_ELEMENTWISE) || !op->operand_count))
         write_scalar(writer, op);
     else if (storage == TW_IN_VARIABLE)

@@ -3,15 +3,16 @@
 
 enum { L1_TILE_BYTES = 8 * 1024 }; /* a tile up to this size is prefetched into L1, and a larger one into L2 */
 
-void tw_write_stream_heads(tw_writer *writer, const tw_step *step) {
+void tw_write_stream_setup(tw_writer *writer, const tw_step *step) {
     for (int index = 0; index < step->prefetches.count; index++) {
         tw_prefetch prefetch = step->prefetches.items[index];
         const char *base = tw_scalar_text(writer, prefetch.access->operands[TW_VIEW_BASE]);
         if (prefetch.stream >= 0)
-            tw_line(writer, "u64 ahead_%d = %s(&context->streams[%d], %s);", prefetch.access->id,
-                    tw_helper(writer, "predict", TW_U64, 1), prefetch.stream, base);
+            tw_line(writer, "u64 ahead_%d = %s(&context->streams[%d], %s);",
+                    tw_op_number(writer, prefetch.access, index), tw_helper(writer, "predict", TW_U64, 1),
+                    prefetch.stream, base);
     }
-    if (step->may_bypass_cache) {
+    if (step->may_be_non_temporal) {
         tw_place place = tw_view_place(writer, step->store);
         tw_append(writer->out, "context->bytes_stored += %dl", tw_element_bytes(place.type));
         for (int axis = 0; axis < place.type.rank; axis++)
@@ -27,14 +28,14 @@ void tw_write_prefetches(tw_nest *nest) {
         tw_prefetch prefetch = nest->step->prefetches.items[index];
         tw_place place = tw_view_place(writer, prefetch.access);
         if (prefetch.stream >= 0)
-            place.data = TW_TEXT(writer, "ahead_%d", prefetch.access->id);
-        const char *guard = prefetch.source->may_bypass_cache ? tw_bypass_test(nest, &place) : NULL;
+            place.data = TW_TEXT(writer, "ahead_%d", tw_op_number(writer, prefetch.access, index));
+        const char *guard = prefetch.source->may_be_non_temporal ? tw_non_temporal_test(nest, &place) : NULL;
         tw_line(writer, "%s__builtin_prefetch((void *)(%s), 0, %d);", guard ? TW_TEXT(writer, "if (!%s) ", guard) : "",
                 tw_address(nest, &place, nest->inner), tw_bytes_in_memory(place.type) <= L1_TILE_BYTES ? 3 : 2);
     }
 }
 
-const char *tw_bypass_test(tw_nest *nest, const tw_place *place) {
+const char *tw_non_temporal_test(tw_nest *nest, const tw_place *place) {
     tw_writer *writer = nest->writer;
     const char *test = TW_TEXT(writer, "context->bypasses_cache && (%s) %% %d == 0",
                                tw_address(nest, place, nest->start), TW_CPU_CACHE_LINE);

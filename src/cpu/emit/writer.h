@@ -1,22 +1,24 @@
 /* writer.h: the state of writing one kernel's C, and the pieces that write it. Text lives in the function's arena. */
-#ifndef TW_CPU_WRITER_H
-#define TW_CPU_WRITER_H
+#ifndef TW_CPU_EMIT_WRITER_H
+#define TW_CPU_EMIT_WRITER_H
 
 #include "cpu/plan/plan.h"
 #include "support/text.h"
 
+typedef struct tw_outline tw_outline;
+
 typedef struct tw_writer {
-    const tw_plan *plan;
+    const tw_cpu_plan *plan;
     const tw_cpu_options *options;
     tw_arena *arena;
-    tw_text *out;                   /* where statements go */
-    tw_text declarations;           /* the vector types and helpers that they have asked for */
-    TW_LIST(const char *) declared; /* their names */
-    int names;                      /* temporaries so far */
-    const tw_op *postponed;         /* the dot that the innermost loop lets pile up, or NULL */
-    TW_LIST(const char *) outlined; /* the functions that nests have become, less their names */
-    bool outlines;
-    const uint64_t *origins; /* found when first needed */
+    tw_text *out;                    /* where statements go */
+    tw_text declarations;            /* the vector types and helpers that they have asked for */
+    TW_LIST(const char *) declared;  /* their names */
+    int names;                       /* temporaries so far */
+    const tw_op *postponed;          /* the dot that the innermost loop postpones, or NULL */
+    TW_LIST(const char *) functions; /* those of outlined nests, less their names */
+    tw_outline *outline;             /* while an outlined nest is being written; else NULL */
+    const uint64_t *origins;         /* found when first needed */
     bool multiplies, pauses;
 } tw_writer;
 
@@ -57,28 +59,37 @@ typedef struct tw_place {
     bool is_scratch;       /* so a vector may read past a row's end */
 } tw_place;
 
-/* Of a dense tile or a window. */
+/* Of a dense tile or an in-place view. */
 tw_place tw_place_of(tw_writer *writer, tw_value *tile);
 /* Of the memory that a view op touches, less its offsets and mask. */
 tw_place tw_view_place(tw_writer *writer, const tw_op *access);
+/* Only its `begin` and `end`, so the access's other operands need not have been computed yet. */
+tw_place tw_view_intervals(tw_writer *writer, const tw_op *access);
 tw_place tw_scratch_place(tw_writer *writer, tw_type type, int64_t offset);
 const char *tw_begin_text(const tw_place *place, int axis);
 const char *tw_end_text(tw_writer *writer, const tw_place *place, int axis);
 /* Copy what lies in the intervals of `limits`. */
 void tw_write_copy(tw_writer *writer, const tw_place *to, const tw_place *from, const tw_place *limits);
-void tw_write_window(tw_writer *writer, const tw_step *step);
-/* Move to scratch each window that the step's store is about to overwrite. */
+void tw_write_in_place_view(tw_writer *writer, const tw_step *step);
+/* Copy to scratch each in-place view that the step's store is about to overwrite. */
 void tw_write_guards(tw_writer *writer, const tw_step *step);
 
 /* ---- outline.c ---- */
 
-/* A call of a function that does what a nest's `statements` do. */
-void tw_write_outlined(tw_writer *writer, const char *statements);
+/* What a nest calls something that is defined outside it: `text`, or if the nest is outlined, a parameter that receives
+ * `text`. That is a variable of `value_or_null`, or else the address of a buffer. */
+const char *tw_capture(tw_writer *writer, const tw_value *value_or_null, const char *type, const char *text);
+/* A number for the names of an op's variables: its id, or if the nest is outlined, its `index` in the step. */
+static inline int tw_op_number(const tw_writer *writer, const tw_op *op, int index) {
+    return writer->outline ? index : op->id;
+}
+/* A call of a function that holds the step's loops. */
+void tw_write_outlined(tw_writer *writer, const tw_step *step);
 
 /* ---- streams.c ---- */
 
-/* What a nest that prefetches, or whose store may bypass the cache, does before its loops. */
-void tw_write_stream_heads(tw_writer *writer, const tw_step *step);
+/* What a nest that prefetches, or whose store may be non-temporal, does before its loops. */
+void tw_write_stream_setup(tw_writer *writer, const tw_step *step);
 
 /* ---- services.c ---- */
 
@@ -89,12 +100,11 @@ void tw_write_extern(tw_writer *writer, const tw_op *op);
 
 /* ---- nest.c, product.c and statements.c ---- */
 
-/* Also serves a step that reads one scalar from memory or from a tile, and the gather behind a window. */
+/* Also serves a step that reads one scalar from memory or from a tile, and an in-place view's fallback gather. */
 void tw_write_nest(tw_writer *writer, const tw_step *step);
-
+/* The same, but never outlined, and without declaring the step's scalar results. */
+void tw_write_loops(tw_writer *writer, const tw_step *step);
 void tw_write_dot(tw_writer *writer, const tw_op *dot);
-/* The dot of `loop` whose products may be put off and joined into longer ones; NULL if there is none. */
-const tw_op *tw_postponable_dot(const tw_plan *plan, const tw_op *loop);
 
 /* Everything but the yield. */
 void tw_write_steps(tw_writer *writer, tw_steps steps);

@@ -1,5 +1,5 @@
-/* cost.c: rough prices, for choosing between storing a tile and recomputing it, and between one thread and many. */
-#include "cpu/plan/plan.h"
+/* cost.c: rough costs, for choosing between storing a tile and recomputing it, and between one thread and many. */
+#include "cpu/plan/stages.h"
 
 /* Guessing too many trips costs a launch microseconds; guessing too few could leave a long one on one thread. */
 enum { GUESSED_TRIPS = 256, GUESSED_LANES = 8, GUESSED_COPY_CYCLES = 4000 };
@@ -7,7 +7,7 @@ static const int64_t most_cycles = (int64_t)1 << 30;
 
 int tw_op_cost(const tw_op *op) {
     switch (op->opcode) {
-    case TW_OP_HINT:
+    case TW_OP_COPY:
     case TW_OP_BITCAST:
     case TW_OP_IOTA:
     case TW_OP_BROADCAST:

@@ -1,196 +1,162 @@
-/* plan.h: where each tile lives, and which loops compute it.
+/* plan.h: where each tile lives, and which loops compute it. The plan is complete before any C is written.
  *
- * Most tiles are never stored. An inline tile is a formula, evaluated one vector at a time by whichever loop needs it.
- * A loaded tile is a window on memory, read where it is used. Only what is costly and reused, or what a dot or a
- * reshape must see whole, gets a place in scratch. A region becomes a list of steps, and a step is either one op or a
- * nest: loops over one shape that several ops share. Softmax is three nests and one stored tile:
+ * Most tiles are never stored. An inline tile is rematerialised, one vector at a time, by each loop that needs it. A
+ * loaded tile is an in-place view: it is read from the user's memory where it is used. A tile gets a buffer in scratch
+ * only if it is costly and reused, or if a dot or a reshape must see it whole.
  *
- *     v = load x                     a window
+ * A region becomes a list of steps. A step is either one op, or a nest: loops over one shape, into which several ops
+ * are fused. Softmax is three nests and one buffer:
+ *
+ *     v = load x                     an in-place view
  *     top = max(v)                   nest 1
- *     e = exp(v - top), sum(e)       nest 2, which stores e
- *     store e / sum                  nest 3, bounded by the store's mask
+ *     e = exp(v - top), sum(e)       nest 2, which stores e in scratch
+ *     store e / sum                  nest 3, whose loop bounds come from the store's mask
+ *
+ * plan.c runs the stages that fill this in, and each group of fields below names its stage.
  */
-#ifndef TW_CPU_PLAN_H
-#define TW_CPU_PLAN_H
+#ifndef TW_CPU_PLAN_PLAN_H
+#define TW_CPU_PLAN_PLAN_H
 
-#include "cpu/target.h"
-#include "ir/view.h"
+#include "cpu/legalise.h"
 
 typedef enum tw_storage {
     TW_IN_VARIABLE, /* a scalar */
     TW_INLINE,
-    TW_DENSE, /* row-major, in scratch */
-    TW_WINDOW /* an address, with a stride and a live interval on each axis */
+    TW_DENSE,        /* row-major, in scratch */
+    TW_IN_PLACE_VIEW /* an address, with a stride and a live interval on each axis */
 } tw_storage;
 
-/* An integer tile of one axis is linear if it has one slope between the points at which a quotient in it changes. */
-typedef struct tw_trend {
-    bool is_linear, divides;
+/* Describes an integer tile of one axis that is piecewise affine: it has one slope between the points at which a
+ * quotient in it changes. `divides` says that it holds such a quotient or remainder. */
+typedef struct tw_affine {
+    bool is_affine, divides;
     int64_t slope;
-} tw_trend;
+} tw_affine;
 
 typedef struct tw_step tw_step;
 
 typedef struct tw_placement {
+    /* storage.c */
     tw_storage storage;
-    tw_scalar carrier;
-    tw_trend trend;
-    bool is_pinned;     /* a window that is copied to scratch as soon as it is made */
-    bool may_move;      /* a window that is copied to scratch if a test at run time says so */
-    bool is_stored;     /* a step other than its own reads it */
-    int unit_axis;      /* of a window: an axis whose stride is known to be 1, or -1 */
-    tw_value *alias_of; /* the tile that this one rearranges without a copy */
-    tw_value *host;     /* the tile whose scratch this one is computed into, if not its own */
-    tw_value *heir;     /* the result of a loop that takes over this tile's scratch when it dies */
+    tw_affine affine;
+    int unit_axis;      /* of an in-place view: an axis whose stride is known to be 1, or -1 */
+    tw_value *alias_of; /* the tile that this one reshapes or transposes without a copy */
     tw_op *part_of;     /* the concatenation that this tile is an operand of */
-    tw_step *step;      /* that computes it; NULL for arguments, constants and inline tiles */
-    int last_read;      /* a position; a read in a loop that the tile is outside of lasts until the loop ends */
-    int64_t offset;     /* in scratch, if it has no host */
+    /* storage.c, then guards.c */
+    bool is_copied;     /* an in-place view that is copied to scratch as soon as it is made */
+    bool may_be_copied; /* one that is copied if a test at run time says so */
+    /* storage.c, then reuse.c */
+    tw_value *stored_in; /* the tile whose buffer this one is computed into, if not its own */
+    tw_value *reused_by; /* the result of a loop that takes over this tile's buffer after its last read */
+    /* fusion.c */
+    tw_step *step; /* that computes it; NULL for arguments, constants and inline tiles */
+    /* liveness.c */
+    bool is_stored; /* its elements must be written out, since a step other than its own reads them */
+    int last_read;  /* a position; a read in a loop that the tile is defined outside of lasts until the loop ends */
+    /* scratch.c */
+    int64_t offset; /* of its buffer, if it has its own */
 } tw_placement;
 
-/* A step's use of a value that is not inline. An aligned read takes just the element that the loops stand at. */
+/* A step's use of a value that is not inline. An aligned read takes just the element at the loops' current index. */
 typedef struct tw_read {
     tw_value *value;
     bool is_aligned;
 } tw_read;
 
-/* Lines that a nest fetches for the load or the store of step `source`. A load has a stream in the context. */
+/* Cache lines that a nest prefetches for the load or the store of step `source`. */
 typedef struct tw_prefetch {
     const tw_op *access;
-    int stream;
+    int stream; /* a load's index in the context's address predictors; -1 for a store */
     const tw_step *source;
 } tw_prefetch;
 
 typedef TW_LIST(tw_step *) tw_steps;
 
+/* The load behind an in-place view is not a nest. But it has a shape and the fields that follow from one, since it
+ * falls back on a gather if its offsets turn out not to be zero. */
 struct tw_step {
+    /* fusion.c */
     TW_LIST(tw_op *) ops; /* one, unless this is a nest */
     TW_LIST(tw_read) reads;
     tw_steps inner[2]; /* of the regions of an op that is written as statements */
-    int position, end; /* in program order; `end` is that of the last step inside */
-    int slot;          /* its order within its region */
-
+    int position, end; /* in the whole kernel; `end` is the position of the last step inside */
+    int order;         /* the key that sorts the steps of its region */
     bool is_nest;
-    bool is_serial;               /* one element at a time */
-    bool is_closed;               /* no op may join */
-    tw_type shape;                /* squeezed */
-    int widest;                   /* bytes in the widest element that varies along the inner axis */
-    int widest_in_runs;           /* the same, less what a run keeps in scalars */
-    TW_LIST(tw_value *) divisors; /* of the linear tiles that it evaluates */
+    bool is_serial;               /* it runs one element at a time */
+    bool is_closed;               /* no more ops may be fused into it */
+    tw_type shape;                /* without the axes of extent 1 */
+    tw_op *store;                 /* at most one */
     int cost;                     /* of one vector */
+    int widest;                   /* bytes in the widest element that varies along the inner axis */
+    int widest_if_split;          /* the same, less the indices that a split loop computes in scalars */
+    TW_LIST(tw_value *) divisors; /* of the piecewise affine tiles that it evaluates */
+    /* guards.c */
+    TW_LIST(tw_value *) guarded; /* in-place views that `store` may overwrite while they are still needed */
+    /* bounds.c */
+    tw_op *bounds; /* a store outside whose intervals nothing needs the nest's results */
+    /* scratch.c */
+    int64_t staging_offset; /* of the buffer of a staged store */
+    /* streams.c */
     TW_LIST(tw_prefetch) prefetches;
-    bool may_bypass_cache;
-    tw_op *store;                   /* at most one */
-    tw_op *bounds;                  /* a store outside whose intervals nothing needs the nest's results */
-    int64_t stage;                  /* the scratch of a staged store */
-    TW_LIST(tw_value *) endangered; /* windows that `store` may overwrite while they are still needed */
+    bool may_be_non_temporal; /* its store bypasses the cache if the launch writes enough */
+    /* split_loops.c */
+    bool is_split; /* into segments, provided that each divisor is at least TW_SHORTEST_SEGMENT */
+    /* products.c */
+    const tw_op *postponed; /* of a loop: the dot whose products the runtime may join along K; else NULL */
+    /* plan.c */
+    int lanes, lanes_if_split;
+    bool is_outlined; /* it is written as a function of its own */
+    bool may_spin;    /* a loop that may be waiting for another program */
 };
 
-typedef struct tw_plan {
+struct tw_cpu_plan {
     tw_function *function;
+    const tw_cpu_options *options;
     tw_placement *values; /* by id */
-    int *uses;
+    int *uses;            /* by id */
     tw_steps body;
     tw_steps all; /* by position */
     int64_t scratch_bytes;
     int stream_count;
-} tw_plan;
+};
 
-/* Rewrite what the back end has no direct form for. */
-void tw_cpu_legalise(tw_function *function);
-/* The stages of planning, in order. The first also inserts the copies that it needs, as `hint` ops. */
-void tw_choose_storage(tw_plan *plan);
-void tw_schedule(tw_plan *plan);
-void tw_allocate_scratch(tw_plan *plan);
-void tw_plan_streams(tw_plan *plan, tw_isa isa);
+enum { TW_SHORTEST_SEGMENT = 24 }; /* below this, a gather is quicker than a split loop */
 
-/* Whether a scalar has been computed when `step` begins, given that some later step may use it. */
-bool tw_is_ready_before(const tw_plan *plan, const tw_value *scalar, const tw_step *step);
-
-enum { TW_SHORTEST_SEGMENT = 24 };
-
-tw_trend tw_trend_of(const tw_plan *plan, const tw_value *value);
-/* Of a formula whose operands have been placed; see split_loops.c. */
-tw_trend tw_find_trend(const tw_plan *plan, const tw_op *op);
-/* The scalar by which `op` divides a ramp, or NULL. */
-tw_value *tw_run_divisor(const tw_plan *plan, const tw_op *op);
-
-/* A guess at the cycles that an elementwise op takes for one vector, and that one program takes. */
-int tw_op_cost(const tw_op *op);
-int64_t tw_program_cycles(const tw_function *function);
-
-/* Whether a combiner or a map is straight-line arithmetic, which can run on whole vectors. */
-bool tw_is_vector_region(const tw_region *region);
-/* Whether a reduction may combine its elements in any order. */
-bool tw_is_unordered(const tw_op *reduce);
-
-static inline tw_placement *tw_placed(const tw_plan *plan, const tw_value *value) {
+static inline tw_placement *tw_placed(const tw_cpu_plan *plan, const tw_value *value) {
     return &plan->values[value->id];
 }
 
 /* The tile that `value` is an alias of, or itself. */
-static inline tw_value *tw_owner(const tw_plan *plan, tw_value *value) {
+static inline tw_value *tw_unaliased(const tw_cpu_plan *plan, tw_value *value) {
     while (tw_placed(plan, value)->alias_of)
         value = tw_placed(plan, value)->alias_of;
     return value;
 }
 
-/* The tile whose scratch holds `value`. */
-static inline tw_value *tw_host(const tw_plan *plan, tw_value *value) {
-    value = tw_owner(plan, value);
-    while (tw_placed(plan, value)->host)
-        value = tw_placed(plan, value)->host;
+/* The tile whose buffer holds `value`. */
+static inline tw_value *tw_buffer_owner(const tw_cpu_plan *plan, tw_value *value) {
+    value = tw_unaliased(plan, value);
+    while (tw_placed(plan, value)->stored_in)
+        value = tw_placed(plan, value)->stored_in;
     return value;
 }
 
-/* Whether `step` reads `value`, if at all, only at the element that its loops stand at. */
-bool tw_reads_only_aligned(const tw_plan *plan, const tw_step *step, const tw_value *value);
+/* Whether the result of a step is written to scratch, always or at times. */
+bool tw_needs_buffer(const tw_placement *placement);
+/* Whether `result` is a copy of a tile whose buffer it shares, so that nothing need move. */
+bool tw_is_elided_copy(const tw_cpu_plan *plan, tw_value *result);
+/* Whether `step` reads `value`, if at all, only at its loops' current index. */
+bool tw_reads_only_aligned(const tw_cpu_plan *plan, const tw_step *step, const tw_value *value);
 
-static inline bool tw_has_offsets(const tw_op *access) {
-    return !tw_is_integer_constant(access->operands[TW_VIEW_REGULAR], 1);
-}
+/* A scalar is affine with a slope of 0. A tile that is not inline is not affine, since nests cannot see its making. */
+tw_affine tw_affine_of(const tw_cpu_plan *plan, const tw_value *value);
+/* The scalar by which `op` divides an affine tile, or NULL. */
+tw_value *tw_split_divisor(const tw_cpu_plan *plan, const tw_op *op);
 
-static inline bool tw_has_mask(const tw_op *access) {
-    return !tw_is_integer_constant(access->operands[TW_VIEW_MASK], 1);
-}
+/* The load whose memory a factor of a dot is read from in place, or NULL. */
+const tw_op *tw_factor_load(const tw_cpu_plan *plan, tw_value *factor);
 
-/* Whether a view's intervals are known to cover its tile. */
-static inline bool tw_is_whole(const tw_op *access) {
-    tw_view view = tw_view_of(access);
-    for (int axis = 0; axis < view.type.rank; axis++)
-        if (!tw_is_integer_constant(view.begin[axis], 0) ||
-            !tw_is_integer_constant(view.end[axis], view.type.shape[axis]))
-            return false;
-    return true;
-}
-
-/* Whether `operand`, which broadcasts to `type`, may differ along its inner axis. */
-static inline bool tw_varies_within(const tw_value *operand, tw_type type) {
-    int axis = tw_inner_axis(type);
-    return axis >= 0 && operand->type.rank && operand->type.shape[axis] > 1;
-}
-
-/* Whether whole vectors can be moved at this stride, with a shuffle at most. */
-static inline bool tw_is_vector_stride(tw_value *stride) {
-    return tw_is_integer_constant(stride, 1) || tw_is_integer_constant(stride, 2);
-}
-
-/* Whether a store writes to scratch, from where the device copies it out: the fast way across a stride. */
-static inline bool tw_is_staged_store(const tw_op *store) {
-    tw_view view = tw_view_of(store);
-    int axis = tw_inner_axis(view.type);
-    return axis >= 0 && !tw_has_offsets(store) && !tw_has_mask(store) && !tw_is_vector_stride(view.stride[axis]);
-}
-
-/* Whether an atomic adds contiguous floats and drops the old ones, so that it can update several at a time. */
-static inline bool tw_is_vector_atomic(const tw_plan *plan, const tw_op *op) {
-    if (op->opcode != TW_OP_VIEW_ATOMIC)
-        return false;
-    tw_view view = tw_view_of(op);
-    int axis = tw_inner_axis(view.type);
-    return op->attributes.atomic == TW_ATOMIC_ADD && tw_is_scalar(view.type, TW_F32) &&
-           !plan->uses[op->results[0]->id] && axis >= 0 && tw_is_integer_constant(view.stride[axis], 1) &&
-           !tw_varies_within(view.offsets, view.type);
-}
+/* A guess at the cycles that one program takes. */
+int64_t tw_program_cycles(const tw_function *function);
 
 #endif

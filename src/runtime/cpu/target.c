@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -47,7 +48,13 @@ static bool hash_toolchain(tw_variant *variant, tw_hasher *hasher, tw_error *err
 
 static const char *generate(tw_variant *variant, tw_function *function) {
     tw_cpu_options options = tw_cpu_options_of(variant->kernel);
-    return tw_cpu_generate(function, &options);
+    const tw_cpu_plan *plan = tw_cpu_make_plan(function, &options);
+    char path[PATH_MAX];
+    if (tw_dump_path(variant, "plan", path)) {
+        const char *text = tw_cpu_print_plan(plan);
+        tw_publish_file(path, text, strlen(text));
+    }
+    return tw_cpu_emit(plan);
 }
 
 bool tw_compile_c(const tw_cpu_options *options, const tw_bytes *source, tw_bytes *binary, tw_error *error) {

@@ -1,8 +1,7 @@
-/* generate.c: the back end's stages in order, and the frame of the C file that they fill. */
+/* kernel.c: the frame of the C file: its prelude, the outlined nests, the kernel's function and its descriptor. */
 #include <string.h>
 
 #include "cpu/emit/writer.h"
-#include "passes/passes.h"
 
 static const char prelude[] =
     "typedef signed char i8; typedef short i16; typedef int i32; typedef long i64;\n"
@@ -33,7 +32,8 @@ static const char prelude[] =
 #undef SHARED
     ;
 
-/* Lines arrive flush left. One that starts with a closing brace or ends with an opening one changes the depth. */
+/* The emitter writes lines with no indentation. One that starts with a closing brace or ends with an opening one
+ * changes the depth. */
 static void append_indented(tw_text *out, const char *text, int depth) {
     enum { DEEPEST = 16 };
     while (*text) {
@@ -57,38 +57,21 @@ static void write_parameters(tw_writer *writer, const tw_region *body) {
     }
 }
 
-static bool is_long(const tw_plan *plan) {
-    enum { MOST_NESTS_INLINE = 20 };
-    int nests = 0;
-    for (int position = 0; position < plan->all.count; position++)
-        nests += plan->all.items[position]->shape.rank > 0;
-    return nests > MOST_NESTS_INLINE;
-}
-
-const char *tw_cpu_generate(tw_function *function, const tw_cpu_options *options) {
+const char *tw_cpu_emit(const tw_cpu_plan *plan) {
+    const tw_function *function = plan->function;
     tw_arena *arena = function->arena;
-    tw_plan plan = {.function = function};
-    if (!options->separate_multiply_add)
-        tw_contract_halves(function);
-    tw_cpu_legalise(function);
-    tw_choose_storage(&plan);
-    tw_schedule(&plan);
-    tw_allocate_scratch(&plan);
-    tw_plan_streams(&plan, options->isa);
-
     tw_text body = {.arena = arena}, source = {.arena = arena};
     tw_writer writer = {
-        .plan = &plan, .options = options, .arena = arena, .out = &body, .declarations = {.arena = arena}};
-    writer.outlines = is_long(&plan);
+        .plan = plan, .options = plan->options, .arena = arena, .out = &body, .declarations = {.arena = arena}};
     write_parameters(&writer, function->body);
-    tw_write_steps(&writer, plan.body);
+    tw_write_steps(&writer, plan->body);
 
     tw_append(&source, "%s\n%s\n", prelude, writer.declarations.data ? writer.declarations.data : "");
-    for (int index = 0; index < writer.outlined.count; index++)
-        append_indented(&source, TW_TEXT(&writer, "OUTLINE void nest%d%s\n", index, writer.outlined.items[index]), 0);
+    for (int index = 0; index < writer.functions.count; index++)
+        append_indented(&source, TW_TEXT(&writer, "OUTLINE void nest%d%s\n", index, writer.functions.items[index]), 0);
     tw_append(&source, "static void run(tw_cpu_context *context, const u64 *arguments) {\n");
     append_indented(&source, body.data, 1);
     tw_append(&source, "}\n\nconst struct tw_cpu_kernel " TW_CPU_KERNEL_SYMBOL " = {run, %lld, %lld, %d, %d};\n",
-              (long long)plan.scratch_bytes, (long long)tw_program_cycles(function), writer.multiplies, writer.pauses);
+              (long long)plan->scratch_bytes, (long long)tw_program_cycles(function), writer.multiplies, writer.pauses);
     return source.data;
 }

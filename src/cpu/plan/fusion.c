@@ -1,29 +1,32 @@
-/* schedule.c: turn each region into steps, fusing ops of one shape into nests.
+/* fusion.c: turn each region into steps, fusing ops of one shape into nests.
  *
- * Steps that do a tile's worth of work take the odd slots, in program order. Scalars and windows take the earliest
- * even slot that they can, so that they never keep two nests apart. An op joins a recent nest of its shape if all that
- * it reads is ready before that nest, or is an element that the nest has just computed.
+ * Fusion is greedy. An op joins a recent nest of its shape if everything that it reads is either ready before that
+ * nest, or is the element that the nest has just computed.
+ *
+ * A region's steps are sorted by `order`. Heavy steps, which do a tile's worth of work, take the odd numbers in program
+ * order. Light ones, the scalars and in-place views, take the earliest even number that their inputs allow. So they
+ * move up, and never stand between two nests that could be fused.
  */
 #include "analysis/effects.h"
-#include "cpu/plan/plan.h"
+#include "cpu/plan/stages.h"
 
 enum { NESTS_TRIED = 4, LARGEST_NEST = 48 };
 
 typedef struct scheduler {
-    tw_plan *plan;
+    tw_cpu_plan *plan;
     tw_arena *arena;
     const tw_region *region;
     tw_steps steps, heavy;
-    int last_write, last_access; /* slots */
+    int last_write, last_access; /* the `order` of the latest step that writes memory, and that touches it */
 } scheduler;
 
-static tw_steps schedule_region(tw_plan *plan, const tw_region *region);
+static tw_steps schedule_region(tw_cpu_plan *plan, const tw_region *region);
 
 /* ---- What a step reads ---- */
 
 static void note_width(tw_step *step, const tw_value *value) {
     step->widest = (int)tw_max(step->widest, tw_carrier_bytes(value->type));
-    step->widest_in_runs = (int)tw_max(step->widest_in_runs, tw_carrier_bytes(value->type));
+    step->widest_if_split = (int)tw_max(step->widest_if_split, tw_carrier_bytes(value->type));
 }
 
 static void add_divisor(const scheduler *s, tw_step *step, tw_value *divisor_or_null) {
@@ -34,24 +37,24 @@ static void add_divisor(const scheduler *s, tw_step *step, tw_value *divisor_or_
         TW_PUSH(s->arena, step->divisors, divisor_or_null);
 }
 
-static void read_formula(const scheduler *s, tw_step *step, const tw_op *op, int axis, bool is_aligned);
+static void read_inlinable(const scheduler *s, tw_step *step, const tw_op *op, int axis, bool is_aligned);
 
 /* `axis` is the one of `value` that lanes run along, or -1 if all lanes see one element. */
 static void read_value(const scheduler *s, tw_step *step, tw_value *value, int axis, bool is_aligned) {
     if (value->kind == TW_VALUE_CONSTANT)
         return;
     const tw_placement *placement = tw_placed(s->plan, value);
-    int widest_in_runs = step->widest_in_runs;
+    int widest_if_split = step->widest_if_split;
     if (axis >= 0)
         note_width(step, value);
     if (placement->storage != TW_INLINE) {
         TW_PUSH(s->arena, step->reads, (tw_read){value, is_aligned && value->type.rank});
         return;
     }
-    read_formula(s, step, value->op, axis, is_aligned);
-    if (axis >= 0 && placement->trend.is_linear && placement->trend.divides) {
-        add_divisor(s, step, tw_run_divisor(s->plan, value->op));
-        step->widest_in_runs = widest_in_runs;
+    read_inlinable(s, step, value->op, axis, is_aligned);
+    if (axis >= 0 && placement->affine.is_affine && placement->affine.divides) {
+        add_divisor(s, step, tw_split_divisor(s->plan, value->op));
+        step->widest_if_split = widest_if_split;
     }
 }
 
@@ -75,7 +78,7 @@ static int matching_axis(tw_type from, int axis, tw_type to) {
     return result;
 }
 
-static void read_formula(const scheduler *s, tw_step *step, const tw_op *op, int axis, bool is_aligned) {
+static void read_inlinable(const scheduler *s, tw_step *step, const tw_op *op, int axis, bool is_aligned) {
     tw_type type = op->results[0]->type;
     step->cost += axis >= 0 ? tw_op_cost(op) : 0;
     for (int index = 0; index < op->operand_count; index++) {
@@ -104,7 +107,7 @@ static void read_member(const scheduler *s, tw_step *step, const tw_op *op) {
     for (int index = 0; index < op->result_count; index++)
         note_width(step, op->results[index]);
     if (!tw_is_view_op(op) && !op->regions[0]) {
-        read_formula(s, step, op, axis, true);
+        read_inlinable(s, step, op, axis, true);
         return;
     }
     for (int index = 0; index < op->operand_count; index++)
@@ -124,12 +127,12 @@ static tw_step *local_step(const scheduler *s, const tw_value *value) {
 }
 
 static int latest_input(const scheduler *s, const tw_step *step) {
-    int slot = 0;
+    int order = 0;
     for (int index = 0; index < step->reads.count; index++) {
         const tw_step *source = local_step(s, step->reads.items[index].value);
-        slot = (int)tw_max(slot, source ? source->slot : 0);
+        order = (int)tw_max(order, source ? source->order : 0);
     }
-    return slot;
+    return order;
 }
 
 /* ---- Placing steps ---- */
@@ -141,16 +144,16 @@ static void adopt(const scheduler *s, tw_step *step, tw_op *op) {
 }
 
 static void append_heavy(scheduler *s, tw_step *step) {
-    step->slot = 2 * s->heavy.count + 1;
+    step->order = 2 * s->heavy.count + 1;
     TW_PUSH(s->arena, s->heavy, step);
     TW_PUSH(s->arena, s->steps, step);
 }
 
-static void note_effects(scheduler *s, const tw_op *op, int slot) {
+static void note_effects(scheduler *s, const tw_op *op, int order) {
     if (tw_has_effect(op))
-        s->last_write = slot;
+        s->last_write = order;
     if (tw_has_effect(op) || tw_touches_memory(op, TW_OP_READS))
-        s->last_access = (int)tw_max(s->last_access, slot);
+        s->last_access = (int)tw_max(s->last_access, order);
 }
 
 static bool gathers(const tw_step *nest) {
@@ -162,11 +165,11 @@ static bool gathers(const tw_step *nest) {
 
 static bool may_join(const scheduler *s, const tw_step *nest, const tw_step *step, const tw_op *op) {
     if (!nest->is_nest || nest->is_closed || !tw_same_shape(nest->shape, step->shape) ||
-        nest->ops.count >= LARGEST_NEST || latest_input(s, step) > nest->slot)
+        nest->ops.count >= LARGEST_NEST || latest_input(s, step) > nest->order)
         return false;
-    if (op->opcode == TW_OP_VIEW_LOAD && nest->slot <= s->last_write)
+    if (op->opcode == TW_OP_VIEW_LOAD && nest->order <= s->last_write)
         return false;
-    if (op->opcode == TW_OP_VIEW_STORE && (nest->slot <= s->last_access || gathers(nest)))
+    if (op->opcode == TW_OP_VIEW_STORE && (nest->order <= s->last_access || gathers(nest)))
         return false;
     for (int index = 0; index < step->reads.count; index++) {
         tw_read read = step->reads.items[index];
@@ -174,6 +177,17 @@ static bool may_join(const scheduler *s, const tw_step *nest, const tw_step *ste
             return false;
     }
     return true;
+}
+
+/* Whether an atomic adds contiguous floats and drops the old ones, so that it can update several at a time. */
+static bool is_vector_atomic(const tw_cpu_plan *plan, const tw_op *op) {
+    if (op->opcode != TW_OP_VIEW_ATOMIC)
+        return false;
+    tw_view view = tw_view_of(op);
+    int axis = tw_inner_axis(view.type);
+    return op->attributes.atomic == TW_ATOMIC_ADD && tw_is_scalar(view.type, TW_F32) &&
+           !plan->uses[op->results[0]->id] && axis >= 0 && tw_is_integer_constant(view.stride[axis], 1) &&
+           !tw_varies_within(view.offsets, view.type);
 }
 
 static void schedule_member(scheduler *s, tw_op *op) {
@@ -184,7 +198,7 @@ static void schedule_member(scheduler *s, tw_op *op) {
     bool is_ordered = op->opcode == TW_OP_REDUCE && !tw_is_unordered(op) &&
                       op->attributes.axis == tw_inner_axis(op->operands[0]->type);
     bool is_alone = has_statements || is_ordered || op->opcode == TW_OP_VIEW_ATOMIC || op->attributes.is_volatile;
-    step->is_serial = is_alone && !tw_is_vector_atomic(s->plan, op);
+    step->is_serial = is_alone && !is_vector_atomic(s->plan, op);
     if (has_statements)
         step->inner[0] = schedule_region(s->plan, op->regions[0]);
     for (int back = 1; back <= tw_min(NESTS_TRIED, s->heavy.count) && !nest && !is_alone; back++)
@@ -192,7 +206,7 @@ static void schedule_member(scheduler *s, tw_op *op) {
             nest = s->heavy.items[s->heavy.count - back];
     if (nest) {
         nest->widest = (int)tw_max(nest->widest, step->widest);
-        nest->widest_in_runs = (int)tw_max(nest->widest_in_runs, step->widest_in_runs);
+        nest->widest_if_split = (int)tw_max(nest->widest_if_split, step->widest_if_split);
         nest->cost += step->cost;
         for (int index = 0; index < step->divisors.count; index++)
             add_divisor(s, nest, step->divisors.items[index]);
@@ -205,10 +219,11 @@ static void schedule_member(scheduler *s, tw_op *op) {
     if (op->opcode == TW_OP_VIEW_STORE)
         nest->store = op;
     nest->is_closed = is_alone || nest->store;
-    note_effects(s, op, nest->slot);
+    note_effects(s, op, nest->order);
 }
 
-static bool is_member(const tw_plan *plan, const tw_op *op) {
+/* Whether `op` runs inside a nest. */
+static bool is_member(const tw_cpu_plan *plan, const tw_op *op) {
     switch (op->opcode) {
     case TW_OP_VIEW_STORE:
     case TW_OP_VIEW_ATOMIC:
@@ -228,20 +243,19 @@ static bool is_member(const tw_plan *plan, const tw_op *op) {
     }
 }
 
-static bool is_light(const tw_plan *plan, const tw_op *op) {
+static bool is_light(const tw_cpu_plan *plan, const tw_op *op) {
     if (op->regions[0] || !op->result_count || op->opcode == TW_OP_DOT || op->opcode == TW_OP_HISTOGRAM ||
         op->opcode == TW_OP_REMOTE || op->opcode == TW_OP_EXTERN)
         return false;
-    return !op->attributes.is_volatile && !tw_placed(plan, op->results[0])->is_pinned;
+    return !op->attributes.is_volatile && !tw_placed(plan, op->results[0])->is_copied;
 }
 
 static void schedule_statement(scheduler *s, tw_op *op) {
     tw_step *step = TW_NEW(s->arena, tw_step, 1);
     adopt(s, step, op);
     if (op->opcode == TW_OP_VIEW_LOAD) {
-        /* A window whose offsets turn out not to be zero is gathered, by a nest. */
+        /* An in-place view falls back on a gather if its offsets turn out not to be zero. */
         step->shape = tw_squeezed(nest_shape(op));
-
         read_member(s, step, op);
     } else {
         for (int index = 0; index < op->operand_count; index++)
@@ -250,30 +264,30 @@ static void schedule_statement(scheduler *s, tw_op *op) {
     for (int index = 0; index < tw_op_table[op->opcode].region_count; index++)
         step->inner[index] = schedule_region(s->plan, op->regions[index]);
     if (is_light(s->plan, op)) {
-        int slot = (int)tw_max(latest_input(s, step), op->opcode == TW_OP_VIEW_LOAD ? s->last_write : 0);
-        step->slot = slot + slot % 2;
+        int order = (int)tw_max(latest_input(s, step), op->opcode == TW_OP_VIEW_LOAD ? s->last_write : 0);
+        step->order = order + order % 2;
         TW_PUSH(s->arena, s->steps, step);
     } else {
         append_heavy(s, step);
     }
-    note_effects(s, op, step->slot);
+    note_effects(s, op, step->order);
 }
 
-/* By slot, and within a slot in program order. */
+/* A stable counting sort by `order`. */
 static tw_steps sorted_steps(const scheduler *s) {
-    int slots = 2 * s->heavy.count + 2, count = s->steps.count;
-    int *starts = TW_NEW(s->arena, int, slots + 1);
+    int orders = 2 * s->heavy.count + 2, count = s->steps.count;
+    int *starts = TW_NEW(s->arena, int, orders + 1);
     for (int index = 0; index < count; index++)
-        starts[s->steps.items[index]->slot + 1]++;
-    for (int slot = 1; slot < slots; slot++)
-        starts[slot] += starts[slot - 1];
+        starts[s->steps.items[index]->order + 1]++;
+    for (int order = 1; order < orders; order++)
+        starts[order] += starts[order - 1];
     tw_steps sorted = {TW_NEW(s->arena, tw_step *, count), count, count};
     for (int index = 0; index < count; index++)
-        sorted.items[starts[s->steps.items[index]->slot]++] = s->steps.items[index];
+        sorted.items[starts[s->steps.items[index]->order]++] = s->steps.items[index];
     return sorted;
 }
 
-static tw_steps schedule_region(tw_plan *plan, const tw_region *region) {
+static tw_steps schedule_region(tw_cpu_plan *plan, const tw_region *region) {
     scheduler s = {.plan = plan, .arena = plan->function->arena, .region = region};
     TW_EACH_OP (op, region) {
         if (is_member(plan, op))
@@ -284,7 +298,7 @@ static tw_steps schedule_region(tw_plan *plan, const tw_region *region) {
     return sorted_steps(&s);
 }
 
-static void number_steps(tw_plan *plan, tw_steps steps) {
+static void number_steps(tw_cpu_plan *plan, tw_steps steps) {
     for (int index = 0; index < steps.count; index++) {
         tw_step *step = steps.items[index];
         step->position = plan->all.count;
@@ -295,7 +309,7 @@ static void number_steps(tw_plan *plan, tw_steps steps) {
     }
 }
 
-void tw_schedule(tw_plan *plan) {
+void tw_cpu_fuse(tw_cpu_plan *plan) {
     plan->body = schedule_region(plan, plan->function->body);
     number_steps(plan, plan->body);
 }

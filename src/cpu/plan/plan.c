@@ -1,0 +1,67 @@
+/* plan.c: the stages of planning in order, and the decisions that are too small for a file of their own. */
+#include "cpu/plan/stages.h"
+
+enum { FEWEST_LANES = 4, NARROWEST_LANE_BYTES = 4, MOST_NESTS_INLINE = 20 };
+
+/* As many lanes as fit in a register at the widest element, but no more than a row needs. */
+static int lane_count(const tw_cpu_plan *plan, const tw_step *step, int widest) {
+    if (step->is_serial || !step->shape.rank)
+        return 1;
+    int64_t enough = tw_max((int64_t)1 << tw_log2(step->shape.shape[step->shape.rank - 1]), FEWEST_LANES);
+    return (int)tw_min(tw_vector_bytes(plan->options->isa) / tw_max(widest, NARROWEST_LANE_BYTES), enough);
+}
+
+static void vectorise(const tw_cpu_plan *plan) {
+    for (int position = 0; position < plan->all.count; position++) {
+        tw_step *step = plan->all.items[position];
+        step->lanes = lane_count(plan, step, step->widest);
+        step->lanes_if_split = lane_count(plan, step, step->widest_if_split);
+    }
+}
+
+/* A C compiler's time grows faster than a function's length, so a kernel of many nests gives each a function. A nest
+ * with statements inside stays, since those may return from the kernel. */
+static void choose_outlining(const tw_cpu_plan *plan) {
+    int nests = 0;
+    for (int position = 0; position < plan->all.count; position++)
+        nests += plan->all.items[position]->shape.rank > 0;
+    for (int position = 0; position < plan->all.count; position++) {
+        tw_step *step = plan->all.items[position];
+        step->is_outlined = nests > MOST_NESTS_INLINE && step->shape.rank && !step->inner[0].count;
+    }
+}
+
+static bool may_spin(const tw_op *loop) {
+    TW_WALK (op, loop->regions[0])
+        if (op->opcode == TW_OP_VIEW_ATOMIC || op->attributes.is_volatile ||
+            (op->opcode == TW_OP_VIEW_LOAD && op->attributes.cache == TW_CACHE_VOLATILE))
+            return true;
+    return false;
+}
+
+static void find_spin_loops(const tw_cpu_plan *plan) {
+    for (int position = 0; position < plan->all.count; position++) {
+        tw_step *step = plan->all.items[position];
+        step->may_spin = step->ops.items[0]->opcode == TW_OP_REPEAT && may_spin(step->ops.items[0]);
+    }
+}
+
+const tw_cpu_plan *tw_cpu_make_plan(tw_function *function, const tw_cpu_options *options) {
+    tw_cpu_plan *plan = TW_NEW(function->arena, tw_cpu_plan, 1);
+    *plan = (tw_cpu_plan){.function = function, .options = options};
+    tw_cpu_legalise(function, options);
+    tw_cpu_choose_storage(plan);
+    tw_cpu_fuse(plan);
+    tw_cpu_find_liveness(plan);
+    tw_cpu_guard_views(plan);
+    tw_cpu_reuse_buffers(plan);
+    tw_cpu_bound_nests(plan);
+    tw_cpu_allocate_scratch(plan);
+    tw_cpu_plan_streams(plan);
+    tw_cpu_split_loops(plan);
+    tw_cpu_postpone_products(plan);
+    vectorise(plan);
+    choose_outlining(plan);
+    find_spin_loops(plan);
+    return plan;
+}
