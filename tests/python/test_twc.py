@@ -52,7 +52,8 @@ def test_c_and_a_shared_object(tmp_path):
 def test_the_cpu_plan_uses_the_names_of_the_c():
     plan, c = (twc("-", "--emit", kind, "--isa", "avx2").stdout for kind in ("plan", "c"))
     assert re.search(r"nest 1 \[\d+\] lanes=8 bounded", plan)
-    assert f"i32 {re.search(r'(v[0-9]+) = program_id', plan)[1]} = context->id[0];" in c
+    scalars = re.findall(r"(v\d+) = .* : (i32|i64) at", plan)
+    assert scalars and all(f"{kind} {name} = " in c for name, kind in scalars)
 
 
 @pytest.mark.parametrize("architecture, name", [("80", "sm_80"), ("90", "sm_90a")])
