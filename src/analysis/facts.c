@@ -111,6 +111,8 @@ static void binary_runs(tw_facts *facts, const tw_op *op, const tw_facts *left, 
     case TW_OP_SHR:
         power.divisor = constant && constant->bits < 30 ? 1 << constant->bits : 1;
         widen_constancy(facts, rank, left, &power);
+        if (power.divisor > 1)
+            facts->divisor = (int32_t)tw_max(left->divisor / power.divisor, 1);
         break;
     case TW_OP_DIV:
         if (left->lowest >= 0)
