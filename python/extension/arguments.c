@@ -7,7 +7,6 @@
 
 /* The bytes of a key that are not codes. Tags from 128 up are the callers' own. */
 enum { TAG_ONE = 64, TAG_NONE, TAG_BOOL, TAG_INTEGER, TAG_FLOAT, TAG_TUPLE, TAG_OBJECT, TAG_UNALIGNED };
-enum { FORM_NUMBER, FORM_CONSTANT, FORM_ARRAY, FORM_DESCRIPTOR };
 
 void tw_start_reading(tw_reading *reading) {
     memset(reading, 0, offsetof(tw_reading, key));
@@ -213,11 +212,11 @@ static bool read_descriptor(tw_reading *reading, PyObject *content) {
 }
 
 static bool read_form(tw_reading *reading, int form, PyObject *content, int kind) {
-    if (form == FORM_NUMBER)
+    if (form == TW_FORM_NUMBER)
         return tw_read_argument(reading, content, kind);
-    if (form == FORM_CONSTANT)
+    if (form == TW_FORM_CONSTANT)
         return read_constant(reading, content);
-    if (form == FORM_ARRAY) {
+    if (form == TW_FORM_ARRAY) {
         tw_array array;
         int is_read_only = 0;
         PyObject *geometry[2];

@@ -13,6 +13,9 @@ enum {
     TW_KIND_UNSPECIALISED /* from the value, and that is all */
 };
 
+/* What Python's `convert` found an argument to be. */
+enum { TW_FORM_NUMBER, TW_FORM_CONSTANT, TW_FORM_ARRAY, TW_FORM_DESCRIPTOR };
+
 typedef struct tw_operand {
     uint8_t code;
     bool is_array, is_read_only, is_on_host, is_mock;
@@ -43,5 +46,8 @@ bool tw_add_to_key(tw_reading *reading, int tag, int64_t bits);
 PyObject *tw_finish_key(tw_reading *reading);
 /* The device that the arrays read so far call for. */
 bool tw_choose_device(const tw_reading *reading, int *device);
+
+/* Returns 0, or -1 with an exception set. */
+int tw_add_argument_functions(PyObject *module);
 
 #endif

@@ -15,4 +15,7 @@ typedef struct tw_array {
 /* 1 if `array` was filled in, 0 if the object must be left to Python, and -1 with an exception set. */
 int tw_peek_array(PyObject *object, tw_array *array);
 
+/* Returns 0, or -1 with an exception set. */
+int tw_add_array_functions(PyObject *module);
+
 #endif

@@ -1,12 +1,12 @@
-/* builder.c: the methods of `Builder`, one for each call of tilewright/builder.h.
+/* builder.c: the Python type `Builder`, with a method for each call of tilewright/builder.h.
  *
- * Wherever a value is expected, a Python number is taken as a literal. _frontend/builder.pyi gives the signatures.
+ * Wherever a value is expected, a Python number is taken as a literal. _core.pyi gives the signatures.
  */
-#include "builder_objects.h"
+#include "builder.h"
 
 #include "ascend/cores.h"
 #include "builder/walker.h"
-#include "errors.h"
+#include "builder_objects.h"
 
 #define METHOD(name) static PyObject *method_##name(builder_object *self, PyObject *arguments)
 #define PARSE(...) PyArg_ParseTuple(arguments, __VA_ARGS__)
@@ -488,10 +488,12 @@ METHOD(remote) {
     return tw_give_nothing(self, tw_build_service(self->builder, service, given, operands.count));
 }
 
+/* ---- The type ---- */
+
 #define ENTRY(name) \
     { #name, (PyCFunction)method_##name, METH_VARARGS, NULL }
 
-PyMethodDef tw_builder_methods[] = {
+static PyMethodDef methods[] = {
     ENTRY(locate),        ENTRY(finish),        ENTRY(parameter),   ENTRY(typed),          ENTRY(full),
     ENTRY(program_id),    ENTRY(program_count), ENTRY(range),       ENTRY(elementwise),    ENTRY(cast),
     ENTRY(bitcast),       ENTRY(library_call),  ENTRY(assembly),    ENTRY(hint),           ENTRY(broadcast),
@@ -502,3 +504,42 @@ PyMethodDef tw_builder_methods[] = {
     ENTRY(begin_if),      ENTRY(enter_branch),  ENTRY(end_if),      ENTRY(abandon),        ENTRY(extern_call),
     ENTRY(world),         ENTRY(remote),        ENTRY(lane),        ENTRY(order_accesses), ENTRY(check_parallel),
     {NULL, NULL, 0, NULL}};
+
+static PyObject *builder_create(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
+    const char *name;
+    PyTypeObject *results;
+    if (!PyArg_ParseTuple(arguments, "sO!", &name, &PyType_Type, &results))
+        return NULL;
+    if (!PyType_IsSubtype(results, &tw_value_class))
+        return PyErr_Format(PyExc_TypeError, "%s is not a subclass of Value", results->tp_name);
+    builder_object *self = (builder_object *)type->tp_alloc(type, 0);
+    if (!self)
+        return NULL;
+    self->value_class = (PyTypeObject *)Py_NewRef((PyObject *)results);
+    self->builder = tw_builder_create(name);
+    if (self->builder)
+        return (PyObject *)self;
+    Py_DECREF(self);
+    return PyErr_NoMemory();
+}
+
+static void builder_destroy(PyObject *object) {
+    builder_object *self = (builder_object *)object;
+    if (self->builder)
+        tw_builder_destroy(self->builder);
+    Py_XDECREF(self->value_class);
+    Py_TYPE(object)->tp_free(object);
+}
+
+static PyTypeObject builder_class = {.ob_base = {PyObject_HEAD_INIT(NULL) 0},
+                                     .tp_name = "tilewright._core.Builder",
+                                     .tp_doc = "Builder(kernel_name, value_class): see tilewright/builder.h.",
+                                     .tp_basicsize = sizeof(builder_object),
+                                     .tp_flags = Py_TPFLAGS_DEFAULT,
+                                     .tp_new = builder_create,
+                                     .tp_dealloc = builder_destroy,
+                                     .tp_methods = methods};
+
+int tw_add_builder_type(PyObject *module) {
+    return PyModule_AddType(module, &tw_value_class) < 0 ? -1 : PyModule_AddType(module, &builder_class);
+}

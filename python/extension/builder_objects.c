@@ -1,11 +1,10 @@
-/* builder_objects.c: the `Builder` and `Value` objects, and conversions between them and the C builder's types.
+/* builder_objects.c: the Python type `Value`, and conversions between Python's objects and the C builder's types.
  *
  * A Value keeps its Builder alive and is accepted by no other, so a tile that leaks out of one compilation cannot reach
  * freed memory in the next.
  */
 #include "builder_objects.h"
 
-#include "errors.h"
 #include "ir/ir.h"
 
 typedef struct value_object {
@@ -60,54 +59,13 @@ static PyGetSetDef value_attributes[] = {
     {"_folded", value_folded, NULL, "The number that it is known to be, or None.", NULL},
     {NULL, NULL, NULL, NULL, NULL}};
 
-static PyTypeObject value_class = {.ob_base = {PyObject_HEAD_INIT(NULL) 0},
-                                   .tp_name = "tilewright._core.Value",
-                                   .tp_doc = "A scalar or tile of a kernel under construction.",
-                                   .tp_basicsize = sizeof(value_object),
-                                   .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-                                   .tp_dealloc = value_destroy,
-                                   .tp_getset = value_attributes};
-
-/* ---- Builder ---- */
-
-static PyObject *builder_create(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
-    const char *name;
-    PyTypeObject *results;
-    if (!PyArg_ParseTuple(arguments, "sO!", &name, &PyType_Type, &results))
-        return NULL;
-    if (!PyType_IsSubtype(results, &value_class))
-        return PyErr_Format(PyExc_TypeError, "%s is not a subclass of Value", results->tp_name);
-    builder_object *self = (builder_object *)type->tp_alloc(type, 0);
-    if (!self)
-        return NULL;
-    self->value_class = (PyTypeObject *)Py_NewRef((PyObject *)results);
-    self->builder = tw_builder_create(name);
-    if (self->builder)
-        return (PyObject *)self;
-    Py_DECREF(self);
-    return PyErr_NoMemory();
-}
-
-static void builder_destroy(PyObject *object) {
-    builder_object *self = (builder_object *)object;
-    if (self->builder)
-        tw_builder_destroy(self->builder);
-    Py_XDECREF(self->value_class);
-    Py_TYPE(object)->tp_free(object);
-}
-
-static PyTypeObject builder_class = {.ob_base = {PyObject_HEAD_INIT(NULL) 0},
-                                     .tp_name = "tilewright._core.Builder",
-                                     .tp_doc = "Builder(kernel_name, value_class): see tilewright/builder.h.",
-                                     .tp_basicsize = sizeof(builder_object),
-                                     .tp_flags = Py_TPFLAGS_DEFAULT,
-                                     .tp_new = builder_create,
-                                     .tp_dealloc = builder_destroy,
-                                     .tp_methods = tw_builder_methods};
-
-int tw_add_builder_type(PyObject *module) {
-    return PyModule_AddType(module, &value_class) < 0 ? -1 : PyModule_AddType(module, &builder_class);
-}
+PyTypeObject tw_value_class = {.ob_base = {PyObject_HEAD_INIT(NULL) 0},
+                               .tp_name = "tilewright._core.Value",
+                               .tp_doc = "A scalar or tile of a kernel under construction.",
+                               .tp_basicsize = sizeof(value_object),
+                               .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+                               .tp_dealloc = value_destroy,
+                               .tp_getset = value_attributes};
 
 /* ---- Results ---- */
 
@@ -179,7 +137,7 @@ static bool take_integer(builder_object *self, PyObject *object, tw_value **valu
 bool tw_take_value(builder_object *self, PyObject *object, tw_value **value) {
     if (!tw_is_building(self))
         return false;
-    if (PyObject_TypeCheck(object, &value_class)) {
+    if (PyObject_TypeCheck(object, &tw_value_class)) {
         if (((value_object *)object)->owner != self) {
             PyErr_SetString(PyExc_ValueError, "this value belongs to another kernel");
             return false;

@@ -5,7 +5,7 @@
 #ifndef TW_EXTENSION_BUILDER_OBJECTS_H
 #define TW_EXTENSION_BUILDER_OBJECTS_H
 
-#include "builder.h"
+#include "errors.h"
 
 #include <tilewright/builder.h>
 
@@ -32,7 +32,7 @@ static inline void tw_release_values(value_list *list) {
 /* Declares an empty list that is freed at the end of its block. */
 #define TW_VALUE_LIST(name) __attribute__((cleanup(tw_release_values))) value_list name = {NULL, 0}
 
-extern PyMethodDef tw_builder_methods[];
+extern PyTypeObject tw_value_class;
 
 /* Whether the builder is unfinished. Taking values checks this too. */
 bool tw_is_building(builder_object *self);

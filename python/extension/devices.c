@@ -1,6 +1,6 @@
 /* devices.c: what Python needs of the devices besides launching: their properties, and enough of memory and events for
  * timing and autotuning to work on any kind of array. */
-#include "state.h"
+#include "devices.h"
 
 #include "dist/mpi.h"
 #include "runtime/cache.h"
@@ -177,22 +177,6 @@ FUNCTION(describe_gpu) {
 
 /* ---- Work on a GPU ---- */
 
-/* The order of `_Request` in tilewright.runtime._gpu. */
-typedef enum request {
-    ALLOCATE,      /* size -> address */
-    FREE,          /* address */
-    COPY,          /* destination, source, size, stream */
-    CLEAR,         /* address, size, stream */
-    CREATE_EVENT,  /* -> event */
-    RECORD_EVENT,  /* event, stream */
-    TIME_EVENTS,   /* start, end -> nanoseconds, once both have happened */
-    DESTROY_EVENT, /* event */
-    WAIT,          /* stream */
-    IS_CAPTURING,  /* stream -> whether a graph is being captured on it */
-    DEVICE_OF,     /* address -> device */
-    REACH          /* another device, whose memory kernels may then use */
-} request;
-
 static void *handle(uint64_t bits) {
     return (tw_argument){.u64 = bits}.pointer;
 }
@@ -215,21 +199,21 @@ static int reach(const tw_driver *driver, int other) {
     return result == ALREADY_ENABLED ? 0 : result;
 }
 
-static int serve(const tw_driver *driver, request kind, const unsigned long long *given, tw_argument *answer) {
+static int serve(const tw_driver *driver, tw_request kind, const unsigned long long *given, tw_argument *answer) {
     enum { DEVICE_ORDINAL = 9, INVALID_VALUE = 1 };
     switch (kind) {
-    case ALLOCATE: return driver->allocate(&answer->u64, given[0]);
-    case FREE: return driver->deallocate(given[0]);
-    case COPY: return driver->copy(given[0], given[1], given[2], handle(given[3]));
-    case CLEAR: return driver->fill(given[0], 0, given[1], handle(given[2]));
-    case CREATE_EVENT: return driver->create_event(&answer->pointer, 0);
-    case RECORD_EVENT: return driver->record_event(handle(given[0]), handle(given[1]));
-    case TIME_EVENTS: return time_events(driver, handle(given[0]), handle(given[1]), &answer->u64);
-    case DESTROY_EVENT: return driver->destroy_event(handle(given[0]));
-    case WAIT: return driver->wait_for_stream(handle(given[0]));
-    case IS_CAPTURING: return driver->get_capture_status(handle(given[0]), &answer->i32);
-    case REACH: return reach(driver, (int)given[0]);
-    case DEVICE_OF: return driver->get_pointer_attribute(&answer->i32, DEVICE_ORDINAL, given[0]);
+    case TW_REQUEST_ALLOCATE: return driver->allocate(&answer->u64, given[0]);
+    case TW_REQUEST_FREE: return driver->deallocate(given[0]);
+    case TW_REQUEST_COPY: return driver->copy(given[0], given[1], given[2], handle(given[3]));
+    case TW_REQUEST_CLEAR: return driver->fill(given[0], 0, given[1], handle(given[2]));
+    case TW_REQUEST_CREATE_EVENT: return driver->create_event(&answer->pointer, 0);
+    case TW_REQUEST_RECORD_EVENT: return driver->record_event(handle(given[0]), handle(given[1]));
+    case TW_REQUEST_TIME_EVENTS: return time_events(driver, handle(given[0]), handle(given[1]), &answer->u64);
+    case TW_REQUEST_DESTROY_EVENT: return driver->destroy_event(handle(given[0]));
+    case TW_REQUEST_WAIT: return driver->wait_for_stream(handle(given[0]));
+    case TW_REQUEST_IS_CAPTURING: return driver->get_capture_status(handle(given[0]), &answer->i32);
+    case TW_REQUEST_REACH: return reach(driver, (int)given[0]);
+    case TW_REQUEST_DEVICE_OF: return driver->get_pointer_attribute(&answer->i32, DEVICE_ORDINAL, given[0]);
     }
     return INVALID_VALUE;
 }
@@ -245,7 +229,7 @@ FUNCTION(ask_gpu) {
     PyThreadState *thread = PyEval_SaveThread();
     const tw_driver *driver = tw_context_driver(tw_state.context, &error);
     bool succeeded = driver && tw_enter(device, &visit, &error) &&
-                     tw_driver_check(driver, serve(driver, (request)kind, given, &answer), "use the GPU", &error);
+                     tw_driver_check(driver, serve(driver, (tw_request)kind, given, &answer), "use the GPU", &error);
     tw_leave(visit);
     PyEval_RestoreThread(thread);
     return succeeded ? PyLong_FromUnsignedLongLong(answer.u64) : tw_raise(&error);

@@ -1,5 +1,5 @@
 /* dispatch.c: from filled slots to a running kernel: the grid, the key, the variant, the device and the stream. */
-#include "binder.h"
+#include "dispatch.h"
 
 #include "kernels.h"
 #include "runtime/kernel.h"

@@ -12,4 +12,7 @@ typedef struct kernel_object {
 
 extern PyTypeObject tw_kernel_type;
 
+/* Returns 0, or -1 with an exception set. */
+int tw_add_kernel_types(PyObject *module);
+
 #endif

@@ -24,15 +24,6 @@ PyObject *tw_ask_python(const char *function, PyObject *argument_or_null);
 bool tw_enter(int device, tw_visit *visit, tw_error *error);
 void tw_leave(tw_visit visit);
 
-/* Each adds its types or functions to the module, and returns 0, or -1 with an exception set. */
-int tw_add_array_functions(PyObject *module);
-int tw_add_argument_functions(PyObject *module);
-int tw_add_device_functions(PyObject *module);
-int tw_add_kernel_types(PyObject *module);
-int tw_add_binder_type(PyObject *module);
-int tw_add_world_type(PyObject *module);
-int tw_prepare_launch_type(void);
-
 /* Takes over `item_or_null`. On any failure the list becomes NULL, and stays so. */
 static inline void tw_append_new(PyObject **list, PyObject *item_or_null) {
     if (*list && (!item_or_null || PyList_Append(*list, item_or_null) < 0))

@@ -1,5 +1,5 @@
 /* world.c: `World`, a tw_world for tilewright.dist; and the process's part in it: Ctrl-C, and how it ends. */
-#include "state.h"
+#include "world.h"
 
 #include <signal.h>
 #include <stdatomic.h>

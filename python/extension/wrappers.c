@@ -4,12 +4,12 @@
  * here does what that function would do once all is cached. Whenever one cannot (a key that is not tuned yet, a hook, a
  * `run` that somebody has replaced), the whole call starts again in the outermost `run`.
  */
-#include "binder.h"
+#include "wrappers.h"
 
+#include "dispatch.h"
 #include "ir/type.h"
 
 enum { LAYER_KIND, LAYER_OWNER, LAYER_RUN };
-enum { LAYER_JIT, LAYER_HEURISTICS, LAYER_AUTOTUNER };
 
 typedef enum outcome { FAILED, DECLINED, DONE } outcome;
 
@@ -162,7 +162,7 @@ static outcome check_layers(PyObject *layers) {
             return FAILED;
         if (!PyMethod_Check(run) || PyMethod_GET_FUNCTION(run) != PyTuple_GET_ITEM(layer, LAYER_RUN))
             result = DECLINED;
-        else if (PyLong_AsLong(PyTuple_GET_ITEM(layer, LAYER_KIND)) == LAYER_JIT)
+        else if (PyLong_AsLong(PyTuple_GET_ITEM(layer, LAYER_KIND)) == TW_LAYER_JIT)
             result = check_hooks(owner);
         Py_DECREF(run);
     }
@@ -173,7 +173,7 @@ static outcome apply_layers(tw_call *call, const launch_object *self) {
     outcome result = DONE;
     for (Py_ssize_t i = 0; result == DONE && i < PyTuple_GET_SIZE(self->layers) - 1; i++) {
         PyObject *layer = PyTuple_GET_ITEM(self->layers, i), *owner = PyTuple_GET_ITEM(layer, LAYER_OWNER);
-        bool is_autotuner = PyLong_AsLong(PyTuple_GET_ITEM(layer, LAYER_KIND)) == LAYER_AUTOTUNER;
+        bool is_autotuner = PyLong_AsLong(PyTuple_GET_ITEM(layer, LAYER_KIND)) == TW_LAYER_AUTOTUNER;
         result = is_autotuner ? apply_choice(call, owner) : apply_heuristics(call, owner, self->grid);
     }
     return result;

@@ -8,6 +8,8 @@ import os
 import re
 from typing import Any
 
+from tilewright import _core
+
 __all__ = [
     "ArgumentError",
     "AutotunerError",
@@ -143,25 +145,25 @@ class InternalError(TilewrightError, RuntimeError):
     """A bug in Tilewright."""
 
 
-# The values of tw_status, in error.h.
-_PROGRAM, _UNSUPPORTED, _RESOURCES, _ARGUMENT, _ENVIRONMENT, _EXECUTION, _MEMORY = range(1, 8)
-
-
 def _from_library(status: int, raw_message: bytes, raw_file: bytes, line: int, column: int) -> Exception:
     """The exception for a `tw_error`."""
     message, file = raw_message.decode(errors="replace"), os.fsdecode(raw_file) or None
-    if status in (_PROGRAM, _UNSUPPORTED):
-        kind = CompilationError if status == _PROGRAM else UnsupportedLanguageConstruct
+    if status in (_core.TW_ERROR_PROGRAM, _core.TW_ERROR_UNSUPPORTED):
+        kind = CompilationError if status == _core.TW_ERROR_PROGRAM else UnsupportedLanguageConstruct
         return kind(None, None, message, file=file, line=line, column=column)
     text = _point_at(message, file, line, column)
-    if status == _RESOURCES:
+    if status == _core.TW_ERROR_RESOURCES:
         # Such messages give what is needed before what there is.
         required, limit = [*map(int, re.findall(r"\b\d+\b", message)), None, None][:2]
         name = next((name for name in ("shared memory", "registers", "threads") if name in message), "resources")
         shortage = OutOfResources(required, limit, name)
         shortage._text = f"out of resource: {text}"
         return shortage
-    if status == _ENVIRONMENT:
+    if status == _core.TW_ERROR_ENVIRONMENT:
         return (PTXASError if message.startswith("the PTX assembler") else ToolchainError)(text)
-    kinds = {_ARGUMENT: ArgumentError, _EXECUTION: ExecutionError, _MEMORY: MemoryError}
+    kinds = {
+        _core.TW_ERROR_ARGUMENT: ArgumentError,
+        _core.TW_ERROR_EXECUTION: ExecutionError,
+        _core.TW_ERROR_MEMORY: MemoryError,
+    }
     return kinds.get(status, InternalError)(text)

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import contextvars
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
-if TYPE_CHECKING:
-    from .builder import Builder
-    from .dialects import Dialect
-    from .guards import Guards
-    from .source import KernelSource
-    from .values import tensor
+from tilewright._core import Builder
+
+from .guards import Guards
+from .values import tensor
 
 _MAX_EXPANSIONS = 1 << 17
 
@@ -21,12 +19,12 @@ _MAX_EXPANSIONS = 1 << 17
 class Compilation:
     builder: Builder[tensor]
     options: Any  # has debug, num_warps, backend, arch and default_dot_precision
-    kernel: KernelSource
-    inline: Callable[[KernelSource, tuple[Any, ...], dict[str, Any]], Any]
+    kernel: object  # the function that was launched
+    inline: Callable[..., Any]  # compiles a call in place, given the function, its `args` and its `kwargs`
     debug: bool
-    dialect: Dialect
+    hardware: str | None  # the chip whose restrictions the dialect diagnoses
     guards: Guards
-    calls: list[KernelSource] = field(default_factory=list)  # the functions being walked, outermost first
+    depth: int = 1  # how many functions are being walked, the kernel among them
     position: tuple[bytes, int, int] = (b"", 0, 0)  # the file, line and column of the ops being built
     expansions: int = 0
 

@@ -9,6 +9,8 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
+from tilewright import _core
+
 Layout = tuple[int, int, tuple[int, ...]]  # a tw_type: scalar, indirection, shape
 
 _INTEGERS = ("int1", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
@@ -23,7 +25,17 @@ _FLOATS = {  # name: attribute of the language, bits, mantissa bits, exponent bi
     "fp32": ("float32", 32, 23, 127),
     "fp64": ("float64", 64, 52, 1023),
 }
-_NAMES = (*_INTEGERS, *_FLOATS, "void")  # in the order of tw_scalar
+_NAMES = (*_INTEGERS, *_FLOATS, "void")
+# fmt: off
+_SCALAR_NUMBERS = {
+    "int1": _core.TW_BOOL, "int8": _core.TW_I8, "int16": _core.TW_I16, "int32": _core.TW_I32, "int64": _core.TW_I64,
+    "uint8": _core.TW_U8, "uint16": _core.TW_U16, "uint32": _core.TW_U32, "uint64": _core.TW_U64,
+    "fp8e4nv": _core.TW_F8E4, "fp8e5": _core.TW_F8E5, "fp8e4b15": _core.TW_F8E4B15, "fp8e4b8": _core.TW_F8E4B8,
+    "fp8e5b16": _core.TW_F8E5B16, "fp16": _core.TW_F16, "bf16": _core.TW_BF16, "fp32": _core.TW_F32,
+    "fp64": _core.TW_F64,
+    "void": _core.TW_SCALAR_COUNT,  # which the builder refuses
+}
+# fmt: on
 
 
 def _is_one_of(*names: str) -> Callable[[dtype], bool]:
@@ -55,7 +67,7 @@ class dtype:
         if name not in _NAMES:
             raise ValueError(f"there is no type named {name!r}")
         self.name = name
-        self._layout = (_NAMES.index(name), 0, ())
+        self._layout = (_SCALAR_NUMBERS[name], 0, ())
         self.primitive_bitwidth = 0
         if name in _FLOATS:
             _, self.primitive_bitwidth, self.fp_mantissa_width, self.exponent_bias = _FLOATS[name]
@@ -198,12 +210,13 @@ class block_type(dtype):
 _SCALARS = tuple(map(dtype, _NAMES))
 int1, int8, int16, int32, int64, uint8, uint16, uint32, uint64 = _SCALARS[:9]
 float8e4nv, float8e5, float8e4b15, float8e4b8, float8e5b16, float16, bfloat16, float32, float64, void = _SCALARS[9:]
+_BY_NUMBER = {each._layout[0]: each for each in _SCALARS}
 
 
 @functools.lru_cache(maxsize=4096)
 def type_of_layout(layout: Layout, const: bool = False) -> Any:
     scalar, indirection, shape = layout
-    element = _SCALARS[scalar]
+    element = _BY_NUMBER[scalar]
     for level in range(indirection):
         element = pointer_type(element, const=const and level == indirection - 1)
     return block_type(element, shape) if shape else element

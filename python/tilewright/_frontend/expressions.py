@@ -14,11 +14,12 @@ from typing import Any, NoReturn
 from tilewright.errors import CompilationError, CompileTimeAssertionFailure, UnsupportedLanguageConstruct
 
 from .context import Compilation
+from .conversions import as_mask, to_tensor
 from .iterators import unrolled
 from .python_builtins import REPLACEMENTS, get_attribute
 from .source import KernelSource
 from .structure import Mismatch, Undefined, end_if, unify
-from .values import as_mask, is_run_time, like, tensor, to_tensor, unwrap
+from .values import is_run_time, like, tensor, unwrap
 
 _MISSING = object()
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tilewright._core import Builder
+
 from . import dialects
-from .builder import Builder
 from .context import Compilation, active, current
 from .dtypes import dtype
 from .guards import Guards
@@ -39,7 +41,8 @@ def build_kernel(kernel: KernelSource, arguments: Sequence[Any], options: Any, g
     """
     builder = Builder(kernel.__name__, tensor)
     dialect = kernel._dialect or dialects.selected
-    compilation = Compilation(builder, options, kernel, _inline, bool(options.debug), dialect, guards, [kernel])
+    inline = functools.partial(_inline, dialect)
+    compilation = Compilation(builder, options, kernel, inline, bool(options.debug), dialect.hardware, guards)
     token = active.set(compilation)
     try:
         walker = dialect.walker(compilation, kernel)
@@ -68,9 +71,9 @@ def _declare(name: str, entry: Any) -> Any:
     return unwrap(entry)
 
 
-def _inline(function: KernelSource, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _inline(dialect: dialects.Dialect, function: KernelSource, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     compilation = current()
-    if len(compilation.calls) == _MAX_CALL_DEPTH:
+    if compilation.depth == _MAX_CALL_DEPTH:
         raise ValueError(f"'{function.__name__}' calls itself without end; recursion must stop at compile time")
     compilation.expand(1)
     try:
@@ -80,12 +83,12 @@ def _inline(function: KernelSource, args: tuple[Any, ...], kwargs: dict[str, Any
     bound.apply_defaults()
     was_debug, position = compilation.debug, compilation.position
     compilation.debug = was_debug or bool(function.debug)
-    compilation.calls.append(function)
+    compilation.depth += 1
     passed = [value for value in bound.arguments.values() if isinstance(value, tensor) and not value._ignores_hints]
     for value in passed:
         value._ignores_hints = True
     try:
-        walker = compilation.dialect.walker(compilation, function)
+        walker = dialect.walker(compilation, function)
         result = walker.walk({name: unwrap(value) for name, value in bound.arguments.items()})
         compilation.locate(position)
         for value in result if isinstance(result, tuple) else (result,):
@@ -95,5 +98,5 @@ def _inline(function: KernelSource, args: tuple[Any, ...], kwargs: dict[str, Any
     finally:
         for value in passed:
             value._ignores_hints = False
-        compilation.calls.pop()
+        compilation.depth -= 1
         compilation.debug = was_debug

@@ -11,11 +11,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .branches import Brancher, Flag, Path
+from .conversions import to_tensor
 from .dtypes import int1
 from .expressions import decide
 from .iterators import RunTimeRange, condition
 from .structure import ANYTHING, Mismatch, Slot, Undefined, fill, guess_for, parts_for, realise, slots_for, widen
-from .values import tensor, to_tensor
+from .values import tensor
 
 # Carried beside the user's variables, under names that no variable can have.
 _INDEX, _RUNNING, _RESULT = "loop index", "still running", "returned value"

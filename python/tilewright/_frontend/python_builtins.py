@@ -9,9 +9,10 @@ from collections.abc import Callable
 from typing import Any
 
 from .context import current
+from .conversions import as_mask, to_tensor
 from .dtypes import float32, int32
 from .iterators import RunTimeRange
-from .values import as_mask, constexpr, is_run_time, tensor, to_tensor, type_of, unwrap
+from .values import constexpr, is_run_time, tensor, type_of, unwrap
 
 _MISSING = object()
 # What a constant number may do beyond Python's own methods: anything that a scalar tensor can.

@@ -12,8 +12,9 @@ from typing import Any
 
 from .constants import is_same_constant
 from .context import current
+from .conversions import to_tensor
 from .dtypes import int64
-from .values import Composite, like, tensor, to_tensor, type_of
+from .values import Composite, like, tensor, type_of
 
 
 class Mismatch(Exception):

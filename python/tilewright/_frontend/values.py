@@ -9,9 +9,9 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from .builder import Value
-from .context import current
-from .dtypes import dtype, type_of_layout
+from tilewright._core import Value
+
+from .dtypes import dtype, int1, type_of_layout
 
 
 class constexpr:
@@ -208,11 +208,17 @@ class tensor(Value):
         root = self ** (exponent // 2)
         return root * root * self if exponent % 2 else root * root
 
+    def _as_mask(self) -> tensor:
+        return self if self.dtype.is_bool() else self._builder.cast(self, int1._layout)
+
+    def _mask_of(self, other: Any) -> tensor:
+        return (other if type(other) is tensor else self._builder.typed(unwrap(other)))._as_mask()
+
     def logical_and(self, other: Any) -> tensor:
-        return as_mask(self) & as_mask(other)
+        return self._as_mask() & self._mask_of(other)
 
     def logical_or(self, other: Any) -> tensor:
-        return as_mask(self) | as_mask(other)
+        return self._as_mask() | self._mask_of(other)
 
     def _known(self) -> Any:
         number = self._folded
@@ -308,14 +314,3 @@ def type_of(value: Any) -> Any:
 
 def is_run_time(value: Any) -> bool:
     return any(map(is_run_time, value)) if isinstance(value, tuple) else isinstance(value, tensor | Composite)
-
-
-def to_tensor(x: Any) -> tensor:
-    """`x` as a run-time value. A number takes the first type that fits it."""
-    return x if type(x) is tensor else current().builder.typed(unwrap(x))
-
-
-def as_mask(value: Any) -> tensor:
-    """Whether each element is not zero."""
-    value = to_tensor(value)
-    return value if value.dtype.is_bool() else value._builder.cast(value, (0, 0, ()))

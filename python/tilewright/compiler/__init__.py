@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from tilewright import _core
 from tilewright._frontend import KnownInteger, dtypes
 from tilewright._frontend.values import constexpr, like
 from tilewright.errors import ArgumentError, CompilationError
@@ -76,7 +77,7 @@ def _parse_type(text: str) -> Any:
 def _kind(entry: Any, parameter: Any) -> int:
     if isinstance(entry, dtypes.dtype):
         return _arguments.kind_of_type(entry)
-    return _arguments.CONSTANT if isinstance(entry, constexpr) else parameter._kind
+    return _core.TW_KIND_CONSTANT if isinstance(entry, constexpr) else parameter._kind
 
 
 def compile(

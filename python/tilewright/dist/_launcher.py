@@ -16,7 +16,6 @@ from collections.abc import Mapping, Sequence
 from tilewright import _core
 from tilewright.errors import ArgumentError
 
-_MOST_RANKS = 256  # TW_MAX_WORLD_SIZE
 _PR_SET_PDEATHSIG = 1
 _STOPPING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _GRACE = 1.5  # seconds before each harsher signal: time for the other ranks to notice, and say what they were doing
@@ -95,8 +94,8 @@ def _supervise(ranks: Sequence[subprocess.Popen[bytes]]) -> int:
 
 def run_ranks(command: Sequence[str], environment: Mapping[str, str], count: int) -> int:
     """Run `command` as `count` ranks, and give the status of the first that fails, or 0."""
-    if not 1 <= count <= _MOST_RANKS:
-        raise ArgumentError(f"there can be from 1 to {_MOST_RANKS} ranks, not {count}")
+    if not 1 <= count <= _core.TW_MAX_WORLD_SIZE:
+        raise ArgumentError(f"there can be from 1 to {_core.TW_MAX_WORLD_SIZE} ranks, not {count}")
     defaults, fixed = _shared_variables(count)
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD, *_STOPPING_SIGNALS])
     ranks: list[subprocess.Popen[bytes]] = []

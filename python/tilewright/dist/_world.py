@@ -12,7 +12,6 @@ from tilewright import _core
 from tilewright.errors import ArgumentError
 from tilewright.runtime.driver import CudaDriver
 
-_MESH_AXES = 4  # TW_MAX_MESH_AXES
 
 _world: _core.World | None = None
 
@@ -40,14 +39,14 @@ def init(
     if _world is not None:
         raise ArgumentError("tilewright.dist.init() has already been called; call finalize() before calling it again")
     extents = [] if mesh is None else [operator.index(extent) for extent in mesh]
-    if mesh is not None and not (1 <= len(extents) <= _MESH_AXES and min(extents) >= 1):
-        raise ArgumentError(f"a mesh has from 1 to {_MESH_AXES} positive extents, not {mesh}")
+    if mesh is not None and not (1 <= len(extents) <= _core.TW_MAX_MESH_AXES and min(extents) >= 1):
+        raise ArgumentError(f"a mesh has from 1 to {_core.TW_MAX_MESH_AXES} positive extents, not {mesh}")
     if (rank is None) != (world_size is None):
         raise ArgumentError("give both `rank` and `world_size`, or neither")
     for name, value in (("world_size", world_size), ("heap_size", heap_size)):
         if value is not None and value < 1:
             raise ArgumentError(f"`{name}` must be positive, not {value}")
-    padded = (*extents, *[0] * (_MESH_AXES - len(extents)))
+    padded = (*extents, *[0] * (_core.TW_MAX_MESH_AXES - len(extents)))
     is_interruptible = signal.getsignal(signal.SIGINT) is signal.default_int_handler
     _world = _core.World(rank or 0, world_size or 0, job, padded, heap_size or 0, is_interruptible)
 
@@ -75,8 +74,8 @@ def _report_exception() -> None:
 
 
 def _place(axis: int) -> tuple[int, int]:
-    if not -1 <= axis < _MESH_AXES:
-        raise ArgumentError(f"the axis must be -1, for all ranks, or from 0 to {_MESH_AXES - 1}, not {axis}")
+    if not -1 <= axis < _core.TW_MAX_MESH_AXES:
+        raise ArgumentError(f"the axis must be -1, for all ranks, or from 0 to {_core.TW_MAX_MESH_AXES - 1}, not {axis}")
     return current().place(axis)
 
 

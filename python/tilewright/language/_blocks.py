@@ -12,8 +12,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tilewright._frontend.context import current
+from tilewright._frontend.conversions import to_tensor
 from tilewright._frontend.dtypes import block_type, dtype, float32, int32, int64, pointer_type, uint32
-from tilewright._frontend.values import Composite, tensor, to_tensor
+from tilewright._frontend.values import Composite, tensor
 
 from . import _memory
 from ._arguments import as_tuple, choose, extents, normal_axis

@@ -7,13 +7,17 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tilewright import _core
 from tilewright._frontend.context import current
+from tilewright._frontend.conversions import to_tensor
 from tilewright._frontend.dtypes import block_type
 from tilewright._frontend.dtypes import dtype as DType
 from tilewright._frontend.python_builtins import extremum
-from tilewright._frontend.values import is_run_time, tensor, to_tensor, unwrap
+from tilewright._frontend.values import is_run_time, tensor, unwrap
 
 from ._arguments import choose, extents, require_dtype
+
+_ROUNDINGS = {None: _core.TW_ROUND_DEFAULT, "rtne": _core.TW_ROUND_NEAREST_EVEN, "rtz": _core.TW_ROUND_TO_ZERO}
 
 
 class PropagateNan(enum.Enum):
@@ -58,7 +62,7 @@ def cast(input: Any, dtype: DType, fp_downcast_rounding: str | None = None, bitc
     if bitcast:
         result = builder.bitcast(unwrap(input), target._layout)
     else:
-        rounding = choose("fp_downcast_rounding", fp_downcast_rounding, {None: 0, "rtne": 1, "rtz": 2})
+        rounding = choose("fp_downcast_rounding", fp_downcast_rounding, _ROUNDINGS)
         result = builder.cast(unwrap(input), target._layout, rounding)
     result._is_const = target.is_const()
     return result

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tilewright._frontend.context import current
-from tilewright._frontend.values import tensor, to_tensor
+from tilewright._frontend.conversions import to_tensor
+from tilewright._frontend.values import tensor
 
 from ._arguments import as_tuple, require_dtype
 

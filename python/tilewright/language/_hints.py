@@ -6,6 +6,7 @@ import builtins
 import operator
 from typing import Any
 
+from tilewright import _core
 from tilewright._frontend.context import current
 from tilewright._frontend.expressions import StaticAssertionFailed
 from tilewright._frontend.iterators import RunTimeRange
@@ -14,8 +15,6 @@ from tilewright._frontend.values import tensor
 
 from ._arguments import extents
 
-_ALIGNED = 3
-
 
 def _promise(hint: int, input: Any, values: Any) -> Any:
     if not isinstance(input, tensor) or input._folded is not None:
@@ -23,27 +22,27 @@ def _promise(hint: int, input: Any, values: Any) -> Any:
     compilation = current()
     promised = compilation.builder.hint(input, hint, extents(values))._derived_from(input)
     is_checked = getattr(compilation.options, "check", 0) and compilation.options.backend == "cpu"
-    return input if input._ignores_hints and hint != _ALIGNED and not is_checked else promised
+    return input if input._ignores_hints and hint != _core.TW_HINT_ALIGNED and not is_checked else promised
 
 
 def aligned_to(input: Any, amount: int) -> Any:
     """As `multiple_of`, for what the language requires. The compiler relies on it in full."""
-    return _promise(_ALIGNED, input, amount)
+    return _promise(_core.TW_HINT_ALIGNED, input, amount)
 
 
 def multiple_of(input: Any, values: Any) -> Any:
     """Promise that, on each axis, every run of consecutive values starts at a multiple (in bytes for pointers)."""
-    return _promise(0, input, values)
+    return _promise(_core.TW_HINT_MULTIPLE_OF, input, values)
 
 
 def max_contiguous(input: Any, values: Any) -> Any:
     """Promise that, on each axis, the elements form runs of so many consecutive values."""
-    return _promise(1, input, values)
+    return _promise(_core.TW_HINT_CONTIGUOUS, input, values)
 
 
 def max_constancy(input: Any, values: Any) -> Any:
     """Promise that, on each axis, the elements form runs of so many equal values."""
-    return _promise(2, input, values)
+    return _promise(_core.TW_HINT_CONSTANT, input, values)
 
 
 for _function in (multiple_of, max_contiguous, max_constancy):

@@ -6,6 +6,7 @@ import operator
 import os
 from typing import Any
 
+from tilewright import _core
 from tilewright._frontend.context import current
 from tilewright._frontend.dtypes import bfloat16, dtype, float8e4nv, float8e5, float16, float32, uint8, uint16, uint32
 from tilewright._frontend.values import tensor
@@ -15,7 +16,13 @@ from ._elementwise import cast, maximum, where
 from ._shapes import broadcast_to, interleave, reshape, trans
 
 # To a tw_precision that is at least as precise.
-_PRECISIONS = {"ieee": 0, "tf32": 1, "tf32x3": 2, "bf16x3": 2, "bf16x6": 0}
+_PRECISIONS = {
+    "ieee": _core.TW_PRECISION_IEEE,
+    "tf32": _core.TW_PRECISION_TF32,
+    "tf32x3": _core.TW_PRECISION_TF32X3,
+    "bf16x3": _core.TW_PRECISION_TF32X3,
+    "bf16x6": _core.TW_PRECISION_IEEE,
+}
 _FORMATS = {"e2m1": None, "e4m3": float8e4nv, "e5m2": float8e5, "bf16": bfloat16, "fp16": float16}
 
 

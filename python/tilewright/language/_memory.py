@@ -5,18 +5,50 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from tilewright import _core
 from tilewright._frontend.context import current
 from tilewright._frontend.values import tensor
 
 from ._arguments import choose
 
-# The values are those of the enumerations in tilewright/builder.h.
-_LOAD_CACHES = {"": 0, None: 0, ".ca": 1, ".cg": 2, ".cs": 3, ".cv": 4}
-_STORE_CACHES = {"": 0, None: 0, ".cg": 2, ".cs": 3, ".wb": 5, ".wt": 6}
-_EVICTIONS = {"": 0, None: 0, "evict_normal": 0, "evict_first": 1, "evict_last": 2}
-_ORDERINGS = {"": 0, None: 0, "acq_rel": 0, "acquire": 1, "release": 2, "relaxed": 3}
-_SCOPES = {"": 0, None: 0, "gpu": 0, "cta": 1, "sys": 2}
-_ATOMICS = ("add", "min", "max", "and", "or", "xor", "xchg", "cas")
+
+def _with_default(default: int, choices: dict[str | None, int]) -> dict[str | None, int]:
+    return {"": default, None: default, **choices}
+
+
+_CACHES: dict[str | None, int] = {".cg": _core.TW_CACHE_GLOBAL_LEVEL, ".cs": _core.TW_CACHE_STREAMING}
+_LOAD_CACHES = _with_default(
+    _core.TW_CACHE_DEFAULT, {".ca": _core.TW_CACHE_ALL_LEVELS, **_CACHES, ".cv": _core.TW_CACHE_VOLATILE}
+)
+_STORE_CACHES = _with_default(
+    _core.TW_CACHE_DEFAULT, {**_CACHES, ".wb": _core.TW_CACHE_WRITE_BACK, ".wt": _core.TW_CACHE_WRITE_THROUGH}
+)
+_EVICTIONS = _with_default(
+    _core.TW_EVICT_NORMAL,
+    {"evict_normal": _core.TW_EVICT_NORMAL, "evict_first": _core.TW_EVICT_FIRST, "evict_last": _core.TW_EVICT_LAST},
+)
+_ORDERINGS = _with_default(
+    _core.TW_ACQUIRE_RELEASE,
+    {
+        "acq_rel": _core.TW_ACQUIRE_RELEASE,
+        "acquire": _core.TW_ACQUIRE,
+        "release": _core.TW_RELEASE,
+        "relaxed": _core.TW_RELAXED,
+    },
+)
+_SCOPES = _with_default(
+    _core.TW_SCOPE_DEVICE, {"gpu": _core.TW_SCOPE_DEVICE, "cta": _core.TW_SCOPE_PROGRAM, "sys": _core.TW_SCOPE_SYSTEM}
+)
+_ATOMICS = {
+    "add": _core.TW_ATOMIC_ADD,
+    "min": _core.TW_ATOMIC_MIN,
+    "max": _core.TW_ATOMIC_MAX,
+    "and": _core.TW_ATOMIC_AND,
+    "or": _core.TW_ATOMIC_OR,
+    "xor": _core.TW_ATOMIC_XOR,
+    "xchg": _core.TW_ATOMIC_EXCHANGE,
+    "cas": _core.TW_ATOMIC_COMPARE_EXCHANGE,
+}
 
 
 class Block:
@@ -55,7 +87,7 @@ def load(
 ) -> tensor:
     """The values at `pointer`. Where `mask` is false, memory is not touched and the value is `other`, or zero."""
     cache = choose("cache_modifier", cache_modifier, _LOAD_CACHES)
-    access = (cache, choose("eviction_policy", eviction_policy, _EVICTIONS), volatile, 0, 0)
+    access = (cache, choose("eviction_policy", eviction_policy, _EVICTIONS), volatile, _ORDERINGS[None], _SCOPES[None])
     return current().builder.load(*_resolve(pointer, mask, other, boundary_check, padding_option), access)
 
 
@@ -69,7 +101,7 @@ def store(
 ) -> None:
     """Write `value`, cast to the element type, wherever `mask` is true."""
     cache = choose("cache_modifier", cache_modifier, _STORE_CACHES)
-    access = (cache, choose("eviction_policy", eviction_policy, _EVICTIONS), False, 0, 0)
+    access = (cache, choose("eviction_policy", eviction_policy, _EVICTIONS), False, _ORDERINGS[None], _SCOPES[None])
     pointer, mask, _ = _resolve(pointer, mask, None, boundary_check, "")
     current().builder.store(_writable(pointer), value, mask, access)
 
@@ -78,8 +110,14 @@ def build_atomic(
     name: str, pointer: Any, value: Any, expected: Any, mask: Any, sem: str | None, scope: str | None
 ) -> tensor:
     """On elements of any width."""
-    access = (0, 0, False, choose("sem", sem, _ORDERINGS), choose("scope", scope, _SCOPES))
-    return current().builder.atomic(_ATOMICS.index(name), _writable(pointer), value, expected, mask, access)
+    access = (
+        _core.TW_CACHE_DEFAULT,
+        _core.TW_EVICT_NORMAL,
+        False,
+        choose("sem", sem, _ORDERINGS),
+        choose("scope", scope, _SCOPES),
+    )
+    return current().builder.atomic(_ATOMICS[name], _writable(pointer), value, expected, mask, access)
 
 
 def _atomic(name: str, pointer: Any, *rest: Any) -> tensor:
@@ -99,7 +137,7 @@ def _read_modify_write(name: str) -> Callable[..., tensor]:
 
 
 atomic_add, atomic_min, atomic_max, atomic_and, atomic_or, atomic_xor, atomic_xchg = map(
-    _read_modify_write, _ATOMICS[:-1]
+    _read_modify_write, ("add", "min", "max", "and", "or", "xor", "xchg")
 )
 
 

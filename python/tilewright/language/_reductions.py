@@ -8,9 +8,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tilewright._frontend.context import current
+from tilewright._frontend.conversions import to_tensor
 from tilewright._frontend.dtypes import bfloat16, float32, int32, uint32
 from tilewright._frontend.dtypes import dtype as DType
-from tilewright._frontend.values import tensor, to_tensor
+from tilewright._frontend.values import tensor
 
 from . import math
 from ._arguments import as_tuple, normal_axis

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tilewright._frontend.context import current
-from tilewright._frontend.values import tensor, to_tensor
+from tilewright._frontend.conversions import to_tensor
+from tilewright._frontend.values import tensor
 
 from ._arguments import extents, normal_axis
 

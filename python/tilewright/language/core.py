@@ -6,6 +6,7 @@ from builtins import slice, tuple
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from tilewright._frontend.conversions import to_tensor
 from tilewright._frontend.dtypes import (
     bfloat16,
     block_type,
@@ -34,7 +35,7 @@ from tilewright._frontend.dtypes import (
 )
 from tilewright._frontend.iterators import condition
 from tilewright._frontend.python_builtins import device_assert, device_print
-from tilewright._frontend.values import constexpr, constexpr_type, tensor, to_tensor, tuple_type, unwrap
+from tilewright._frontend.values import constexpr, constexpr_type, tensor, tuple_type, unwrap
 
 from ._aggregate import aggregate, aggregate_replace
 from ._blocks import (

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from tilewright._frontend.context import current
-from tilewright._frontend.values import tensor, to_tensor
+from tilewright._frontend.conversions import to_tensor
+from tilewright._frontend.values import tensor
 
 __all__ = [
     "abs", "ceil", "cos", "div_rn", "erf", "exp", "exp2", "fdiv", "floor", "fma", "log", "log2", "rsqrt", "sin", "sqrt",

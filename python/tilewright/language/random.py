@@ -7,8 +7,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from tilewright._frontend.conversions import to_tensor
 from tilewright._frontend.dtypes import float32, get_int_dtype, uint32, uint64
-from tilewright._frontend.values import tensor, to_tensor
+from tilewright._frontend.values import tensor
 
 from . import math
 from ._elementwise import cast, full, maximum, zeros_like

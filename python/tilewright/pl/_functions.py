@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from tilewright import _core
 from tilewright._frontend.context import active
 
 from ._config import RunConfig
@@ -22,8 +23,6 @@ from ._tensors import Layout
 from ._tracing import Trace, current_trace, tracing
 from ._types import Scalar, Tensor, as_number, declared_types, place_of
 from ._views import View
-
-_WRITES = 2  # of a parameter's access
 
 
 class Function:
@@ -210,7 +209,7 @@ class IncoreFunction(IncoreSource, Function):
                 continue
             if view.buffer.rank not in (None, dispatch.rank):
                 raise caller().error(f"{view} belongs to device {view.buffer.rank}; make it with pld.shared instead")
-            writes = view.is_writable and bool(access[name] & _WRITES)
+            writes = view.is_writable and bool(access[name] & _core.TW_WRITES)
             dispatch.touched[view] = dispatch.touched.get(view, False) or writes
         for name, offset, shape, strides in kernel.notes.certain_stores:
             view = arguments[name]

@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tilewright._frontend import KernelSource, dtypes
+from tilewright._frontend.conversions import to_tensor
 from tilewright._frontend.dialects import Dialect
 from tilewright._frontend.iterators import RunTimeRange
 from tilewright._frontend.statements import Walker
-from tilewright._frontend.values import tensor, to_tensor
+from tilewright._frontend.values import tensor
 from tilewright.runtime import _arguments
 from tilewright.runtime._specialiser import Specialiser
 from tilewright.runtime.jit import JITFunction
@@ -38,7 +39,7 @@ class _PlainAssignments(ast.NodeTransformer):
 class _IncoreWalker(Walker):
     def walk(self, arguments: dict[str, Any]) -> Any:
         kernel: Any = self.compilation.kernel
-        if len(self.compilation.calls) > 1:
+        if self.compilation.depth > 1:
             return super().walk(self._checked(arguments))
         if self.compilation.options.backend != "cpu":
             self.builder.order_accesses()

@@ -12,10 +12,11 @@ from typing import Any
 
 from tilewright import language as tl
 from tilewright._frontend.context import active, current
+from tilewright._frontend.conversions import to_tensor
 from tilewright._frontend.dtypes import dtype as DType
 from tilewright._frontend.expressions import OPERATORS
 from tilewright._frontend.iterators import RunTimeRange
-from tilewright._frontend.values import tensor, to_tensor
+from tilewright._frontend.values import tensor
 
 from ._tensors import TensorValue, current_notes, note_refusal
 from ._types import describe, require_element, require_shape, spell

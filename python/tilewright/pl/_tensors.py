@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 
 from tilewright import language as tl
 from tilewright._frontend.context import active
+from tilewright._frontend.conversions import to_tensor
 from tilewright._frontend.dtypes import dtype as DType
-from tilewright._frontend.values import tensor, to_tensor
+from tilewright._frontend.values import tensor
 
 from ._diagnostics import Finding, HardwareWarning, Place, caller
 from ._types import describe, require_shape, spell

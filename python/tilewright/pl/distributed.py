@@ -11,18 +11,16 @@ from __future__ import annotations
 
 from typing import Any
 
+from tilewright import _core
 from tilewright import language as tl
 from tilewright._frontend.context import active, current
 from tilewright._frontend.dtypes import dtype as DType
-from tilewright.dist.language._primitives import Service
 
 from ._diagnostics import caller
 from ._tensors import TensorValue, check_range, current_notes
 from ._tracing import current_trace, make_buffer
 
 __all__ = ["notify", "peer", "rank", "shared", "signals", "wait", "world_size"]
-
-_AT_LEAST = 5  # a tw_comparison
 
 
 def world_size() -> int:
@@ -66,7 +64,7 @@ def _counter(signals: Any, index: Any) -> TensorValue:
     return signals.at([index])
 
 
-def _if_valid(counter: TensorValue, service: Service, value: Any, comparison: int = 0) -> None:
+def _if_valid(counter: TensorValue, service: int, value: Any, comparison: int = _core.TW_COMPARE_EQ) -> None:
     builder = current().builder
     builder.begin_if(counter.is_valid)
     builder.remote(service, [counter.pointer, tl.cast(value, tl.int32)], comparison)
@@ -75,9 +73,9 @@ def _if_valid(counter: TensorValue, service: Service, value: Any, comparison: in
 
 def notify(signals: Any, rank: Any, index: Any = 0, amount: Any = 1) -> None:
     """Add to a counter of the device `rank`. Whoever sees that also sees all that this block has stored."""
-    _if_valid(peer(_counter(signals, index), rank), Service.ADD, amount)
+    _if_valid(peer(_counter(signals, index), rank), _core.TW_SERVICE_ADD, amount)
 
 
 def wait(signals: Any, count: Any = 1, index: Any = 0) -> None:
     """Block until this device's counter has reached `count`."""
-    _if_valid(_counter(signals, index), Service.WAIT, count, _AT_LEAST)
+    _if_valid(_counter(signals, index), _core.TW_SERVICE_WAIT, count, _core.TW_COMPARE_GE)

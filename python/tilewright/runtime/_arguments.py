@@ -24,10 +24,6 @@ from ._arrays import scalar_of as scalar_of
 from ._storage import extents_of as extents_of
 from .driver import driver
 
-# Codes and kinds, as in arguments.h.
-POINTER, CONSTANT, INFERRED, UNSPECIALISED = 32, 64, 65, 66
-_NUMBER_FORM, _CONSTANT_FORM, _ARRAY_FORM, _DESCRIPTOR_FORM = range(4)
-
 
 def reader_of(kind: type) -> Any:
     """How the extension may read objects of a class: True as NumPy's arrays, a capsule through that DLPack exchange
@@ -51,18 +47,18 @@ def convert(value: Any) -> tuple[int, Any]:
     if isinstance(value, TensorDescriptor):
         value._check()
         constants = (tuple(value.block_shape), value.padding, value.round_f32_to_tf32)
-        return _DESCRIPTOR_FORM, (constants, value.base, value.shape, value.strides[:-1])
+        return _core.TW_FORM_DESCRIPTOR, (constants, value.base, value.shape, value.strides[:-1])
     if isinstance(value, constexpr):
-        return _CONSTANT_FORM, value.value
+        return _core.TW_FORM_CONSTANT, value.value
     if isinstance(value, numbers.Real):
-        return _NUMBER_FORM, int(value) if isinstance(value, numbers.Integral) else float(value)
+        return _core.TW_FORM_NUMBER, int(value) if isinstance(value, numbers.Integral) else float(value)
     numpy = sys.modules.get("numpy")
     if numpy and isinstance(value, numpy.generic) and type(number := value.item()) in (bool, int, float):
-        return _NUMBER_FORM, number
+        return _core.TW_FORM_NUMBER, number
     if (array := describe_array(value)) is not None:
-        return _ARRAY_FORM, array
+        return _core.TW_FORM_ARRAY, array
     if isinstance(value, str | dtypes.dtype | enum.Enum) or callable(value):
-        return _CONSTANT_FORM, value
+        return _core.TW_FORM_CONSTANT, value
     raise TypeError(
         f"a kernel cannot take {type(value).__name__}: pass an array, a number, None or a tuple of these, or annotate "
         "the parameter as tl.constexpr"
@@ -86,23 +82,24 @@ def stream_handle(stream: Any) -> int:
 
 def kind_of_type(dtype: dtypes.dtype) -> int:
     scalar, indirection, _ = dtype._layout
-    return scalar | POINTER * indirection if indirection < 2 else UNSPECIALISED
+    return scalar | _core.TW_CODE_POINTER * indirection if indirection < 2 else _core.TW_KIND_UNSPECIALISED
 
 
 def entry_for(value: Any, kind: int, is_const: bool = False) -> Any:
     """What the front end declares a parameter as, for a launch that passes `value`."""
-    if kind == CONSTANT or value is None:
+    if kind == _core.TW_KIND_CONSTANT or value is None:
         return constexpr(value)
     if isinstance(value, tuple | list):
         return like(value, [entry_for(item, kind, is_const) for item in value])
     if isinstance(value, TensorDescriptor):
-        block = dtypes.block_type(entry_for(value.base, UNSPECIALISED).element_ty, value.block_shape)
+        block = dtypes.block_type(entry_for(value.base, _core.TW_KIND_UNSPECIALISED).element_ty, value.block_shape)
         entry = tensor_descriptor_type(block, value.padding, value.round_f32_to_tf32)
         array = next(arrays_in(value))
         entry._is_aligned = not any(number % 16 for number in (array.address, *array.strides[:-1]))
         return entry
     if codes := _core.codes_of(value, kind):
-        return dtypes.type_of_layout((codes[0] % POINTER, codes[0] // POINTER, ()), is_const)
+        indirection, scalar = divmod(codes[0], _core.TW_CODE_POINTER)
+        return dtypes.type_of_layout((scalar, indirection, ()), is_const)
     return KnownInteger(1, dtypes.int32) if isinstance(value, numbers.Integral) else constexpr(value)
 
 

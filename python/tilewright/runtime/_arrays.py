@@ -13,14 +13,19 @@ from tilewright._frontend import dtypes
 
 from . import _gpu
 
-CPU, ANY_DEVICE, NO_DEVICE = -1, -2, -3  # every other device is the index of a GPU
+# Every other device is the index of a GPU.
+CPU, ANY_DEVICE, NO_DEVICE = _core.TW_DEVICE_CPU, _core.TW_DEVICE_ANY, _core.TW_DEVICE_NONE
 
-# In the order of tw_scalar, by the names that NumPy, ml_dtypes and torch share.
-_SCALAR_NAMES = (
-    *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
-    *("float8_e4m3fn", "float8_e5m2", "float8e4b15", "float8_e4m3fnuz", "float8_e5m2fnuz"),
-    *("float16", "bfloat16", "float32", "float64"),
-)
+# By the names that NumPy, ml_dtypes and torch share. Most are the language's too.
+_ELEMENT_TYPES = {
+    "bool": dtypes.int1,
+    "float8_e4m3fn": dtypes.float8e4nv,
+    "float8_e5m2": dtypes.float8e5,
+    "float8_e4m3fnuz": dtypes.float8e4b8,
+    "float8_e5m2fnuz": dtypes.float8e5b16,
+    **{each.codegen_name(): each for each in (dtypes.float8e4b15, *map(dtypes.dtype, dtypes.dtype.STANDARD_FP_TYPES))},
+    **{f"{sign}int{bits}": dtypes.get_int_dtype(bits, not sign) for sign in ("", "u") for bits in (8, 16, 32, 64)},
+}
 _DLPACK_CUDA = (2, 13)
 _LEGACY_STREAM = 1  # how DLPack spells the default stream
 
@@ -55,12 +60,12 @@ def _itemsize(scalar: int) -> int:
 @functools.lru_cache(maxsize=256)
 def scalar_of(dtype: Any) -> int:
     """The tw_scalar for a dtype of the language, NumPy or torch."""
-    if isinstance(dtype, dtypes.dtype) and dtype._layout[0] < len(_SCALAR_NAMES) and dtype._layout[1:] == (0, ()):
+    if isinstance(dtype, dtypes.dtype) and not dtype.is_void() and dtype._layout[1:] == (0, ()):
         return dtype._layout[0]
     name = dtype.__name__ if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
-    if name not in _SCALAR_NAMES:
+    if name not in _ELEMENT_TYPES:
         raise TypeError(f"kernels have no type for elements of {dtype}")
-    return _SCALAR_NAMES.index(name)
+    return _ELEMENT_TYPES[name]._layout[0]
 
 
 def _dense_strides(shape: Sequence[int], itemsize: int) -> list[int]:

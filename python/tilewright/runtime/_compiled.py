@@ -21,12 +21,26 @@ from .driver import GPUTarget
 if TYPE_CHECKING:
     from ._specialiser import Specialisation
 
-_IR, _OPTIMISED_IR, _SOURCE, _BINARY = range(4)  # tw_stage
 _STAGES = {
-    "cpu": {"ir": _IR, "optimised_ir": _OPTIMISED_IR, "c": _SOURCE, "so": _BINARY},
-    "cuda": {"ir": _IR, "optimised_ir": _OPTIMISED_IR, "ptx": _SOURCE, "cubin": _BINARY},
+    "cpu": {
+        "ir": _core.TW_STAGE_IR,
+        "optimised_ir": _core.TW_STAGE_OPTIMISED_IR,
+        "c": _core.TW_STAGE_SOURCE,
+        "so": _core.TW_STAGE_BINARY,
+    },
+    "cuda": {
+        "ir": _core.TW_STAGE_IR,
+        "optimised_ir": _core.TW_STAGE_OPTIMISED_IR,
+        "ptx": _core.TW_STAGE_SOURCE,
+        "cubin": _core.TW_STAGE_BINARY,
+    },
 }
-_TRITON_STAGES = {"source": _IR, "ttir": _IR, "ttgir": _OPTIMISED_IR, "llir": _SOURCE}
+_TRITON_STAGES = {
+    "source": _core.TW_STAGE_IR,
+    "ttir": _core.TW_STAGE_IR,
+    "ttgir": _core.TW_STAGE_OPTIMISED_IR,
+    "llir": _core.TW_STAGE_SOURCE,
+}
 
 
 class _Stages(Mapping[str, Any]):
@@ -52,7 +66,7 @@ class _Stages(Mapping[str, Any]):
         code = self._variant.stage(stage)
         if name == "cubin" and not code.startswith(b"\x7fELF"):  # the driver keeps its own to itself
             return _assemble(self["ptx"])
-        return code if stage == _BINARY else code.decode()
+        return code if stage == _core.TW_STAGE_BINARY else code.decode()
 
 
 def _run_toolkit(name: str, code: bytes, *flags: str) -> bytes:
@@ -104,7 +118,7 @@ class CompiledKernel:
         if self._options.device >= 0:
             with contextlib.suppress(OutOfResources):  # if only loading meets it, it is for a launch to raise
                 self._init_handles()  # the driver assembles as it loads
-        self._with_nvrtc(lambda: self._variant.stage(_BINARY))
+        self._with_nvrtc(lambda: self._variant.stage(_core.TW_STAGE_BINARY))
 
     def _init_handles(self) -> None:
         """Load the kernel, which is when it can prove too large for the device."""
@@ -218,6 +232,6 @@ class CompiledKernel:
         """The same variant's PTX for another GPU; None if that GPU could not run it."""
         kernel = self._specialisation.create_kernel(dataclasses.replace(self._options, device=ANY_DEVICE, arch=arch))
         try:
-            return kernel.variant(self._arguments).stage(_SOURCE).decode()
+            return kernel.variant(self._arguments).stage(_core.TW_STAGE_SOURCE).decode()
         except (OutOfResources, UnsupportedLanguageConstruct):
             return None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import enum
 import functools
 import os
 import sys
@@ -14,21 +13,6 @@ from tilewright import _core
 from tilewright.errors import ToolchainError
 
 _stream_getter: Callable[[int], int] | None = None
-
-
-class _Request(enum.IntEnum):  # as in the extension's devices.c
-    ALLOCATE = 0
-    FREE = enum.auto()
-    COPY = enum.auto()
-    CLEAR = enum.auto()
-    CREATE_EVENT = enum.auto()
-    RECORD_EVENT = enum.auto()
-    TIME_EVENTS = enum.auto()
-    DESTROY_EVENT = enum.auto()
-    WAIT = enum.auto()
-    IS_CAPTURING = enum.auto()
-    DEVICE_OF = enum.auto()
-    REACH = enum.auto()
 
 
 def is_substitute() -> bool:
@@ -62,7 +46,7 @@ def current_stream(device: int) -> int:
 
 def device_of(address: int) -> int:
     try:
-        return _core.ask_gpu(current_device(), _Request.DEVICE_OF, address)
+        return _core.ask_gpu(current_device(), _core.TW_REQUEST_DEVICE_OF, address)
     except ToolchainError:
         _core.gpu_count()  # if there is no driver, let that be the error
         raise TypeError(f"the address {address:#x} is not on a GPU") from None
@@ -75,50 +59,50 @@ class Stream:
         self.device = device
         self.handle = handle or current_stream(device)
 
-    def _ask(self, request: _Request, *given: int) -> int:
+    def _ask(self, request: int, *given: int) -> int:
         return _core.ask_gpu(self.device, request, *given)
 
     @contextlib.contextmanager
     def allocate(self, size: int) -> Iterator[int]:
         """The address of `size` bytes. Raises MemoryError."""
-        address = self._ask(_Request.ALLOCATE, max(size, 1))
+        address = self._ask(_core.TW_REQUEST_ALLOCATE, max(size, 1))
         try:
             yield address
         finally:
             self.wait()
-            self._ask(_Request.FREE, address)
+            self._ask(_core.TW_REQUEST_FREE, address)
 
     @contextlib.contextmanager
     def events(self, count: int) -> Iterator[list[int]]:
         events: list[int] = []
         try:
-            events.extend(self._ask(_Request.CREATE_EVENT) for _ in range(count))
+            events.extend(self._ask(_core.TW_REQUEST_CREATE_EVENT) for _ in range(count))
             yield events
         finally:
             for event in events:
-                self._ask(_Request.DESTROY_EVENT, event)
+                self._ask(_core.TW_REQUEST_DESTROY_EVENT, event)
 
     def copy(self, destination: int, source: int, size: int) -> None:
-        self._ask(_Request.COPY, destination, source, size, self.handle)
+        self._ask(_core.TW_REQUEST_COPY, destination, source, size, self.handle)
 
     def clear(self, address: int, size: int) -> None:
-        self._ask(_Request.CLEAR, address, size, self.handle)
+        self._ask(_core.TW_REQUEST_CLEAR, address, size, self.handle)
 
     def record(self, event: int) -> None:
-        self._ask(_Request.RECORD_EVENT, event, self.handle)
+        self._ask(_core.TW_REQUEST_RECORD_EVENT, event, self.handle)
 
     def milliseconds_between(self, start: int, end: int) -> float:
-        return self._ask(_Request.TIME_EVENTS, start, end) / 1e6
+        return self._ask(_core.TW_REQUEST_TIME_EVENTS, start, end) / 1e6
 
     def wait(self) -> None:
-        self._ask(_Request.WAIT, self.handle)
+        self._ask(_core.TW_REQUEST_WAIT, self.handle)
 
     def reach(self, other: int) -> None:
         """Let this GPU's kernels use the memory of another, which the process must be using already."""
-        self._ask(_Request.REACH, other)
+        self._ask(_core.TW_REQUEST_REACH, other)
 
     def is_capturing(self) -> bool:
-        return self._ask(_Request.IS_CAPTURING, self.handle) != 0
+        return self._ask(_core.TW_REQUEST_IS_CAPTURING, self.handle) != 0
 
 
 def _packaged(*patterns: str) -> list[bytes]:

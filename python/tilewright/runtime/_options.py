@@ -12,7 +12,7 @@ from tilewright.errors import ArgumentError
 
 from ._arrays import CPU
 
-_LAUNCH_ONLY = ("stream", "num_cpu_threads")  # in the order of binder.h
+_LAUNCH_ONLY = ("stream", "num_cpu_threads")  # in the order of call.h
 # Triton's, which either tune what Tilewright does not have or leave the results as they are.
 _IGNORED = ("enable_reflect_ftz", "extern_libs", "launch_pdl", "ptx_options", "ptx_version", "sanitize_overflow")
 # Programs take whatever is not CUDA to be an AMD GPU, and so give these to the CPU.
@@ -30,9 +30,9 @@ OPTION_NAMES = (
     "dialect option",
 )
 _CHECKING_LEVELS = {
-    **dict.fromkeys(("0", "false", "no", "off"), 0),
-    **dict.fromkeys(("1", "true", "yes", "on"), 1),
-    "nan": 2,
+    **dict.fromkeys(("0", "false", "no", "off"), _core.TW_CHECK_NOTHING),
+    **dict.fromkeys(("1", "true", "yes", "on"), _core.TW_CHECK_ACCESSES),
+    "nan": _core.TW_CHECK_NAN,
 }
 
 

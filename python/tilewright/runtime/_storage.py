@@ -10,11 +10,10 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from tilewright import _core
 from tilewright.tools.tensor_descriptor import TensorDescriptor
 
 from ._arrays import TensorWrapper, describe_array
-
-_UNKNOWN = 2**64 - 1  # TW_UNKNOWN_EXTENT
 
 
 def _span_of_buffer(owner: Any) -> range | None:
@@ -58,7 +57,7 @@ def _extents_in(value: Any) -> Iterator[int]:
         yield from _extents_in(value.base)
     elif (torch and type(value) is torch.Tensor) or _is_array(value):
         storage = _storage_of(value)
-        yield from (0, _UNKNOWN) if storage is None else (storage.start, storage.stop - storage.start)
+        yield from (0, _core.TW_UNKNOWN_EXTENT) if storage is None else (storage.start, storage.stop - storage.start)
 
 
 def _is_array(value: Any) -> bool:

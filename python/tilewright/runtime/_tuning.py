@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 DISQUALIFYING = (OutOfResources, CompileTimeAssertionFailure, PTXASError)
 _QUANTILES = (0.5, 0.2, 0.8)
-_READS, _WRITES = 1, 2
 _WARMUP_MILLISECONDS, _TIMED_MILLISECONDS = 5, 25
 _HOPELESS_RATIO = 2  # to the best so far
 _QUIET_SECONDS = 1.0
@@ -129,18 +128,18 @@ class Search:
     def _preserve(self, kernels: Sequence[Any]) -> contextlib.AbstractContextManager[Callable[[], None]]:
         from ._backup import preserved
 
-        access = dict.fromkeys(self._tuner.restore_value, _READS | _WRITES)
+        access = dict.fromkeys(self._tuner.restore_value, _core.TW_READS | _core.TW_WRITES)
         for kernel in kernels:
             known = (
                 kernel._access()
                 if isinstance(kernel, CompiledKernel)
-                else dict.fromkeys(self._values, _READS | _WRITES)
+                else dict.fromkeys(self._values, _core.TW_READS | _core.TW_WRITES)
             )
             for name, bits in known.items():
                 access[name] = access.get(name, 0) | bits
         arrays = [(array, bits) for name, bits in access.items() if bits for array in arrays_in(self._values.get(name))]
-        written = [array.span for array, bits in arrays if bits & _WRITES and not array.is_read_only]
-        return preserved(written, [array.span for array, bits in arrays if bits & _READS], self._stream)
+        written = [array.span for array, bits in arrays if bits & _core.TW_WRITES and not array.is_read_only]
+        return preserved(written, [array.span for array, bits in arrays if bits & _core.TW_READS], self._stream)
 
     def _time(self, config: Config, run: _timing.Timer, restore: Callable[[], None], best: float) -> list[float]:
         tuner = self._tuner

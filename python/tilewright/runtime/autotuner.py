@@ -20,7 +20,7 @@ from tilewright.errors import ArgumentError, AutotunerError, OutOfResources
 from ._arrays import CPU, MockTensor, TensorWrapper
 from ._config import Config
 from ._tuning import DISQUALIFYING, Search
-from .jit import AUTOTUNER_LAYER, HEURISTICS_LAYER, JITFunction, KernelInterface
+from .jit import JITFunction, KernelInterface
 
 __all__ = ["Autotuner", "Config", "Heuristics", "OutOfResources", "autotune", "heuristics"]
 
@@ -52,7 +52,7 @@ class _Wrapper(KernelInterface[Any]):
 
 class Heuristics(_Wrapper):
     def __init__(self, fn: Any, arg_names: Sequence[str], values: dict[str, Callable[[dict[str, Any]], Any]]) -> None:
-        super().__init__(fn, arg_names, (HEURISTICS_LAYER, self, _HEURISTICS_RUN))
+        super().__init__(fn, arg_names, (_core.TW_LAYER_HEURISTICS, self, _HEURISTICS_RUN))
         self.values = values
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
@@ -98,7 +98,7 @@ class Autotuner(_Wrapper):
         do_bench: Callable[..., Any] | None = None,
         cache_results: bool = False,
     ) -> None:
-        super().__init__(fn, arg_names, (AUTOTUNER_LAYER, self, _AUTOTUNER_RUN))
+        super().__init__(fn, arg_names, (_core.TW_LAYER_AUTOTUNER, self, _AUTOTUNER_RUN))
         self.configs = list(configs or ()) or [Config({})]
         self.keys = list(key)
         self.cache: dict[tuple[Any, ...], Config] = {}

@@ -34,8 +34,6 @@ __all__ = [
 T = TypeVar("T")
 constexpr_function = ConstexprFunction
 
-JIT_LAYER, HEURISTICS_LAYER, AUTOTUNER_LAYER = range(3)  # as in the extension's wrappers.c
-_IGNORE_ALIGNMENT, _IGNORE_VALUE = 2, 7  # as in tilewright/runtime.h
 _PYTHON_TYPES = {"int": dtypes.int32, "float": dtypes.float32, "bool": dtypes.int1}
 
 
@@ -94,7 +92,9 @@ class KernelParam:
         self.has_default = parameter.default is not parameter.empty
         self.do_not_specialize = do_not_specialize
         self.do_not_specialize_on_alignment = do_not_specialize_on_alignment
-        self._ignored_facts = _IGNORE_VALUE if do_not_specialize else _IGNORE_ALIGNMENT * do_not_specialize_on_alignment
+        self._ignored_facts = (
+            _core.TW_IGNORE_VALUE if do_not_specialize else _core.TW_IGNORE_ALIGNMENT * do_not_specialize_on_alignment
+        )
 
         written = "" if parameter.annotation is parameter.empty else parameter.annotation
         self.annotation = written.__name__ if type(written) is type else str(written)
@@ -105,11 +105,11 @@ class KernelParam:
         is_typed = isinstance(meaning, dtypes.dtype) and not (meaning.is_block() or meaning.is_void())
         self.is_const = meaning is const or (is_typed and meaning.is_const())
         if self.is_constexpr:
-            self._kind = _arguments.CONSTANT
+            self._kind = _core.TW_KIND_CONSTANT
         elif is_typed:
             self._kind = _arguments.kind_of_type(meaning)
         else:
-            self._kind = _arguments.UNSPECIALISED if do_not_specialize else _arguments.INFERRED
+            self._kind = _core.TW_KIND_UNSPECIALISED if do_not_specialize else _core.TW_KIND_INFERRED
 
 
 class JITFunction(KernelSource, KernelInterface[T]):
@@ -136,7 +136,7 @@ class JITFunction(KernelSource, KernelInterface[T]):
         self.launch_metadata = launch_metadata
         self.pre_run_hooks: list[Callable[..., Any]] = []
         self._repr = repr
-        self._layers = ((JIT_LAYER, self, _RUN),)
+        self._layers = ((_core.TW_LAYER_JIT, self, _RUN),)
 
     # What follows is worked out at the first use, since a library may define hundreds of kernels and launch three.
 

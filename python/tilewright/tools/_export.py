@@ -13,19 +13,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tilewright import _core
+from tilewright._frontend import dtypes
 from tilewright.errors import ArgumentError, ToolchainError
 from tilewright.runtime._compiled import CompiledKernel
 
 _RUNTIME = Path(_core.__file__).with_name("libtilewright.a")
 _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
-_WRITES = 2
-# In the order of tw_scalar. Narrow floats go as their bits.
-_C_TYPES = (
-    *("bool", "int8_t", "int16_t", "int32_t", "int64_t", "uint8_t", "uint16_t", "uint32_t", "uint64_t"),
-    *("uint8_t",) * 5,
-    *("uint16_t", "uint16_t", "float", "double"),
-)
-_NARROW_FLOATS = range(9, 16)
 
 _HEADER = """\
 /* Kernels compiled by Tilewright. Any thread may call them.
@@ -73,11 +66,21 @@ class _Parameter(NamedTuple):
     type: str  # ends in a space or a star
 
 
+def _c_type(element: dtypes.dtype, is_pointee: bool) -> str:
+    """C has no narrow floats, so one is passed as its bits, and an array of them as `void *`."""
+    bits = element.primitive_bitwidth
+    if element.is_floating() and bits >= 32:
+        return "float" if bits == 32 else "double"
+    if element.is_floating() and is_pointee:
+        return "void"
+    return "bool" if element.is_bool() else f"{'' if element.is_int_signed() else 'u'}int{bits}_t"
+
+
 def _parameters(compiled: CompiledKernel) -> list[_Parameter]:
     kernel, found = compiled._specialisation.kernel, []
     for (name, scalar, indirection), access in zip(kernel.parameters(), kernel.access(), strict=True):
-        element = "void" if indirection and scalar in _NARROW_FLOATS else _C_TYPES[scalar]
-        qualifier = "const " if indirection == 1 and not access & _WRITES else ""
+        element = _c_type(dtypes.type_of_layout((scalar, 0, ())), is_pointee=indirection > 0)
+        qualifier = "const " if indirection == 1 and not access & _core.TW_WRITES else ""
         found.append(_Parameter(name, f"{qualifier}{element} {'*' * indirection}"))
     return found
 
@@ -138,7 +141,7 @@ def _add_kernel(folder: str, library: str, name: str, compiled: CompiledKernel) 
         compiled._with_nvrtc(lambda: images.extend([variant.export() for variant in variants.values()]))
         return _definition(library, name, compiled, images, "")
     code = f"tw_code_of_{name}"
-    Path(folder, f"{code}.c").write_bytes(general.stage(2))
+    Path(folder, f"{code}.c").write_bytes(general.stage(_core.TW_STAGE_SOURCE))
     _run_compiler(folder, *general.c_flags(), f"-Dtilewright_kernel={code}", "-fvisibility=hidden", "-c", f"{code}.c")
     return _definition(library, name, compiled, [general.export()], code)
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tilewright._frontend.context import current
-from tilewright._frontend.values import to_tensor
+from tilewright._frontend.conversions import to_tensor
 from tilewright.language._arguments import as_tuple, require_dtype
 from tilewright.language._elementwise import cast
 

@@ -2,33 +2,21 @@
 
 from __future__ import annotations
 
-import enum
 import operator
 from typing import Any
 
+from tilewright import _core
 from tilewright._frontend.context import current
 from tilewright._frontend.dtypes import int32
-from tilewright._frontend.values import tensor, to_tensor
+from tilewright._frontend.conversions import to_tensor
+from tilewright._frontend.values import tensor
 from tilewright.language._arguments import choose
 from tilewright.language._elementwise import cast, minimum
 from tilewright.language._memory import _writable
 from tilewright.language._shapes import reshape
 
 
-class Service(enum.IntEnum):  # tw_service
-    REACH = 0
-    WAIT = enum.auto()
-    SET = enum.auto()
-    ADD = enum.auto()
-    PUT = enum.auto()
-    GET = enum.auto()
-    QUIET = enum.auto()
-    RANK_BARRIER = enum.auto()
-    WORLD_BARRIER = enum.auto()
-    GRID_BARRIER = enum.auto()
-
-
-def serve(service: Service, *operands: Any) -> Any:
+def serve(service: int, *operands: Any) -> Any:
     return current().builder.remote(service, operands)
 
 
@@ -44,7 +32,7 @@ def num_ranks(axis: int = -1) -> tensor:
 
 def symm_at(ptr: tensor, rank: Any) -> tensor:
     """Where `rank`, which must share this node, has what `ptr` points to in this rank's symmetric heap."""
-    return serve(Service.REACH, ptr, rank)._derived_from(ptr)
+    return serve(_core.TW_SERVICE_REACH, ptr, rank)._derived_from(ptr)
 
 
 def wait_for_cells(pointers: Any, count: Any, value: Any, spacing: int) -> tensor:
@@ -57,7 +45,7 @@ def wait_for_cells(pointers: Any, count: Any, value: Any, spacing: int) -> tenso
     if pointers.shape and count._folded is not None and count._folded > pointers.numel:
         raise ValueError(f"cannot wait for {count._folded} signals with a tile of {pointers.numel} pointers")
     if count._folded == 1 and not pointers.shape:
-        serve(Service.WAIT, pointers, value)
+        serve(_core.TW_SERVICE_WAIT, pointers, value)
         return to_tensor(0)
     count = cast(count, int32)
     (index,) = builder.begin_for(0, minimum(count, pointers.numel) if pointers.shape else count, 1, 0, ())
@@ -65,7 +53,7 @@ def wait_for_cells(pointers: Any, count: Any, value: Any, spacing: int) -> tenso
         cell = reshape(builder.slice(reshape(pointers, [pointers.numel]), [index], [1], [1]), ())
     else:
         cell = pointers + index * spacing
-    serve(Service.WAIT, cell, value)
+    serve(_core.TW_SERVICE_WAIT, cell, value)
     builder.end(())
     return to_tensor(0)
 
@@ -108,6 +96,6 @@ def notify(ptr: tensor, rank: Any, signal: Any = 1, sig_op: str = "set", comm_sc
 
     With a `comm_scope` of "gpu", the signal is `ptr` itself, which need not be symmetric, and `rank` is ignored.
     """
-    service = choose("sig_op", sig_op, {"set": Service.SET, "add": Service.ADD})
+    service = choose("sig_op", sig_op, {"set": _core.TW_SERVICE_SET, "add": _core.TW_SERVICE_ADD})
     target = choose("comm_scope", comm_scope, {"gpu": (), "intra_node": (rank,), "inter_node": (rank,)})
     serve(service, _writable(ptr), signal, *target)

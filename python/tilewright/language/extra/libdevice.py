@@ -11,8 +11,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tilewright._frontend.context import current
+from tilewright._frontend.conversions import to_tensor
 from tilewright._frontend.dtypes import dtype, float32, float64, get_int_dtype, int32, int64, uint32, uint64
-from tilewright._frontend.values import tensor, to_tensor
+from tilewright._frontend.values import tensor
 
 from .. import math
 from .._elementwise import cast, clamp, maximum, minimum, where

@@ -6,7 +6,8 @@ from typing import Any
 
 import tilewright.language as tl
 
-from .._primitives import Service, serve
+from tilewright import _core
+from .._primitives import serve
 
 __all__ = ["__syncthreads", "atomic_add", "atomic_cas", "ld", "st"]
 
@@ -17,7 +18,7 @@ def ld(ptr: Any, scope: str = "gpu", semantic: str = "relaxed") -> Any:
     """Read what others may be changing."""
     value = tl.load(ptr, volatile=True)
     if semantic != "relaxed":
-        serve(Service.QUIET)
+        serve(_core.TW_SERVICE_QUIET)
     return value
 
 

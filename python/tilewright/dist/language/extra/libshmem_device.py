@@ -9,16 +9,20 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+from tilewright import _core
 from tilewright._frontend.context import current
 from tilewright._frontend.dtypes import get_int_dtype, pointer_type
-from tilewright._frontend.values import tensor, to_tensor
+from tilewright._frontend.conversions import to_tensor
+from tilewright._frontend.values import tensor
 from tilewright.language._arguments import choose
 from tilewright.language._elementwise import cast
 from tilewright.language._memory import _writable
 
-from .._primitives import Service, num_ranks, rank, serve, symm_at
+from .._primitives import num_ranks, rank, serve, symm_at
 
-NVSHMEM_CMP_EQ, NVSHMEM_CMP_NE, NVSHMEM_CMP_GT, NVSHMEM_CMP_LE, NVSHMEM_CMP_LT, NVSHMEM_CMP_GE = range(6)
+NVSHMEM_CMP_EQ, NVSHMEM_CMP_NE = _core.TW_COMPARE_EQ, _core.TW_COMPARE_NE
+NVSHMEM_CMP_GT, NVSHMEM_CMP_LE = _core.TW_COMPARE_GT, _core.TW_COMPARE_LE
+NVSHMEM_CMP_LT, NVSHMEM_CMP_GE = _core.TW_COMPARE_LT, _core.TW_COMPARE_GE
 NVSHMEM_SIGNAL_SET, NVSHMEM_SIGNAL_ADD = 9, 10
 NVSHMEM_TEAM_WORLD, NVSHMEMX_TEAM_NODE = 0, 2
 
@@ -41,23 +45,23 @@ def int_p(dest: tensor, value: Any, pe: Any) -> None:
     if element is not None and element.is_floating():
         bits = get_int_dtype(element.primitive_bitwidth, True)
         dest, value = cast(dest, pointer_type(bits)), cast(cast(value, element), bits, bitcast=True)
-    serve(Service.SET, _writable(dest), value, pe)
+    serve(_core.TW_SERVICE_SET, _writable(dest), value, pe)
 
 
 def putmem(dest: tensor, source: tensor, bytes: Any, pe: Any) -> None:
     """Copy to `pe`. `source` may be reused at once; a signal, `quiet` or a barrier ensures that the copy has arrived."""
-    serve(Service.PUT, _writable(dest), source, bytes, pe)
+    serve(_core.TW_SERVICE_PUT, _writable(dest), source, bytes, pe)
 
 
 def getmem(dest: tensor, source: tensor, bytes: Any, pe: Any) -> None:
     """Copy from `pe`."""
-    serve(Service.GET, _writable(dest), source, bytes, pe)
+    serve(_core.TW_SERVICE_GET, _writable(dest), source, bytes, pe)
 
 
 def signal_op(sig_addr: tensor, signal: Any, sig_op: Any, pe: Any) -> None:
     """As `notify`, with NVSHMEM_SIGNAL_SET or NVSHMEM_SIGNAL_ADD."""
     if to_tensor(sig_op)._folded is not None:
-        services = {NVSHMEM_SIGNAL_SET: Service.SET, NVSHMEM_SIGNAL_ADD: Service.ADD}
+        services = {NVSHMEM_SIGNAL_SET: _core.TW_SERVICE_SET, NVSHMEM_SIGNAL_ADD: _core.TW_SERVICE_ADD}
         serve(choose("sig_op", operator.index(sig_op), services), _writable(sig_addr), signal, pe)
         return
     builder = current().builder
@@ -79,22 +83,22 @@ def putmem_signal(
 
 def signal_wait_until(sig_addr: tensor, cmp_: Any, cmp_val: Any) -> tensor:
     """Block until the signal compares so with `cmp_val`, and give its value."""
-    return current().builder.remote(Service.WAIT, (sig_addr, cmp_val), operator.index(cmp_))
+    return current().builder.remote(_core.TW_SERVICE_WAIT, (sig_addr, cmp_val), operator.index(cmp_))
 
 
 def quiet() -> None:
     """This program's earlier stores and puts are visible everywhere before its later ones."""
-    serve(Service.QUIET)
+    serve(_core.TW_SERVICE_QUIET)
 
 
 def barrier_all() -> None:
     """Wait until every program of the grid, on every rank, has called this or finished."""
-    serve(Service.WORLD_BARRIER)
+    serve(_core.TW_SERVICE_WORLD_BARRIER)
 
 
 def barrier_all_block() -> None:
     """Wait until one program on every rank has called this. A rank's programs must not call it at the same time."""
-    serve(Service.RANK_BARRIER)
+    serve(_core.TW_SERVICE_RANK_BARRIER)
 
 
 fence = quiet

@@ -9,11 +9,13 @@ import contextlib
 import enum
 from typing import Any, NoReturn
 
+from tilewright import _core
 from tilewright._frontend.context import active, current
+from tilewright._frontend.conversions import to_tensor
 from tilewright._frontend.dtypes import int64
 from tilewright._frontend.iterators import RunTimeRange
-from tilewright._frontend.values import is_run_time, tensor, to_tensor
-from tilewright.dist.language._primitives import Service, serve
+from tilewright._frontend.values import is_run_time, tensor
+from tilewright.dist.language._primitives import serve
 from tilewright.errors import UnsupportedLanguageConstruct
 
 from ..._arguments import choose
@@ -54,7 +56,7 @@ class parallel(RunTimeRange):
 
     def end_loop(self, leaves_early: bool) -> None:
         compilation = current()
-        if not compilation.dialect.hardware:
+        if not compilation.hardware:
             return
         if leaves_early:
             raise ValueError(
@@ -138,7 +140,7 @@ def sync_block_all(mode: str, event_id: Any) -> None:
     spans_grid = choose("mode", mode, {"all": True, "all_cube": True, "all_vector": True, "all_sub_vector": False})
     _check_event(event_id)
     if spans_grid:
-        serve(Service.GRID_BARRIER)
+        serve(_core.TW_SERVICE_GRID_BARRIER)
     else:
         current().builder.barrier()
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from tilewright._frontend.conversions import to_tensor
 from tilewright._frontend.dtypes import int64
-from tilewright._frontend.values import tensor, to_tensor
+from tilewright._frontend.values import tensor
 
 from ..._arguments import as_tuple, extents, normal_axis
 from ..._elementwise import cast

@@ -14,10 +14,11 @@ from typing import Any
 from tilewright import language as tl
 from tilewright._frontend import dtypes
 from tilewright._frontend.context import current
+from tilewright._frontend.conversions import as_mask, to_tensor
 from tilewright._frontend.dialects import Dialect
 from tilewright._frontend.expressions import OPERATORS
 from tilewright._frontend.statements import Walker
-from tilewright._frontend.values import as_mask, is_run_time, tensor, to_tensor
+from tilewright._frontend.values import is_run_time, tensor
 from tilewright.dist.language import _primitives as ranks
 from tilewright.errors import ArgumentError
 
@@ -50,7 +51,7 @@ def _replaces(function: Callable[..., Any]) -> Callable[[Callable[..., Any]], Ca
 
 
 def _check_type(element: Any, what: str) -> None:
-    chip = current().dialect.hardware
+    chip = current().hardware
     if chip and element in _MISSING_TYPES[chip]:
         name = "fp64" if element.is_floating() else element.name
         instead = "float32" if element.is_floating() else "int64" if element.primitive_bitwidth > 16 else "int32"
@@ -219,7 +220,7 @@ def _wait(
 @_replaces(ranks.notify)
 def _notify(ptr: tensor, rank: Any, signal: Any = 1, sig_op: str = "set", comm_scope: str = "inter_node") -> None:
     cell = _pointee(ptr)
-    if current().dialect.hardware and cell is not None:
+    if current().hardware and cell is not None:
         if cell not in (dtypes.int32, dtypes.int64, dtypes.uint64):
             raise TypeError(f"on Ascend, notify needs a signal of int32, int64 or uint64, not {cell}")
         if sig_op == "add" and cell != dtypes.int32:
@@ -242,7 +243,7 @@ def _negate(operand: Any, operator: ast.unaryop) -> Any:
 
 class _AscendWalker(Walker):
     def walk(self, arguments: dict[str, Any]) -> Any:
-        if len(self.compilation.calls) == 1:
+        if self.compilation.depth == 1:
             order_accesses()
             for name, value in arguments.items():
                 _check_type(getattr(value, "dtype", None), f"is the type of '{name}'")

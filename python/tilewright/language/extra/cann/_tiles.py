@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from tilewright._frontend.context import current
+from tilewright._frontend.conversions import to_tensor
 from tilewright._frontend.dtypes import dtype as DType
 from tilewright._frontend.dtypes import float32, int32
-from tilewright._frontend.values import tensor, to_tensor
+from tilewright._frontend.values import tensor
 
 from ... import _elementwise, _shapes, _sorting
 from ..._arguments import as_tuple, choose, extents, normal_axis, require_dtype

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from tilewright._frontend.conversions import to_tensor
 from tilewright._frontend.dtypes import float32, int1
-from tilewright._frontend.values import tensor, to_tensor
+from tilewright._frontend.values import tensor
 
 from ... import math as _math
 from ..._elementwise import cast as _cast
