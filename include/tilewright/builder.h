@@ -18,8 +18,15 @@ typedef enum tw_precision { TW_PRECISION_IEEE, TW_PRECISION_TF32, TW_PRECISION_T
 typedef enum tw_ordering { TW_ACQUIRE_RELEASE, TW_ACQUIRE, TW_RELEASE, TW_RELAXED } tw_ordering;
 typedef enum tw_scope { TW_SCOPE_DEVICE, TW_SCOPE_PROGRAM, TW_SCOPE_SYSTEM } tw_scope;
 typedef enum tw_eviction { TW_EVICT_NORMAL, TW_EVICT_FIRST, TW_EVICT_LAST } tw_eviction;
-/* The first three are believed only as far as Triton believes them. The last is a multiple that is always relied on. */
-typedef enum tw_hint { TW_HINT_MULTIPLE_OF, TW_HINT_CONTIGUOUS, TW_HINT_CONSTANT, TW_HINT_ALIGNED } tw_hint;
+
+typedef enum tw_hint {
+    TW_HINT_MULTIPLE_OF, /* these three are believed only as far as Triton believes them */
+    TW_HINT_CONTIGUOUS,
+    TW_HINT_CONSTANT,
+    TW_HINT_AT_LEAST, /* these two bound an integer scalar of any type but u64 */
+    TW_HINT_AT_MOST,
+    TW_HINT_ALIGNED /* a multiple that is always relied on */
+} tw_hint;
 
 typedef enum tw_cache {
     TW_CACHE_DEFAULT,
@@ -75,6 +82,26 @@ typedef struct tw_access {
     tw_scope scope;       /* atomics only */
 } tw_access;
 
+/* The microscaling formats of a factor's elements. Two of TW_MX_E2M1 share a byte, with the first in its low bits. */
+typedef enum tw_mx_format { TW_MX_E2M1, TW_MX_E4M3, TW_MX_E5M2, TW_MX_BF16, TW_MX_F16 } tw_mx_format;
+
+typedef struct tw_scaled_factor {
+    tw_value *values; /* of the format's type, or its bits in another */
+    /* [M,G] or [N,G], each for K/G neighbours along K. A float, or an integer that stands for 2^(scale - 127). */
+    tw_value *scales_or_null;
+    tw_mx_format format;
+    bool packs_across_depth; /* a byte of TW_MX_E2M1 holds neighbours along M or N, not along K */
+} tw_scaled_factor;
+
+/* How a loop should be compiled. None changes a result, and zeros leave the choice to the compiler. */
+typedef struct tw_loop_options {
+    int unroll;                     /* so many trips at a time; 1 forbids unrolling */
+    bool disable_licm;              /* leave in the loop the tiles of floats that it does not change */
+    bool flatten;                   /* pipeline it as one loop with those inside it */
+    bool warp_specialise;           /* let some warps load while others compute */
+    bool disallow_acc_multi_buffer; /* keep one copy of a dot's accumulator */
+} tw_loop_options;
+
 /* ---- The builder ---- */
 
 TW_API tw_builder *tw_builder_create(const char *kernel_name);
@@ -129,6 +156,8 @@ TW_API bool tw_build_assembly(tw_builder *builder, const char *text, const char 
                               tw_value **results, int result_count);
 /* `value` with a promise about it, one amount for each axis (or one for a scalar). */
 TW_API tw_value *tw_build_hint(tw_builder *builder, tw_value *value, tw_hint hint, const int32_t *amounts, int count);
+/* A promise that `condition` holds here, in every element. Only later ops rely on it; a checked kernel tests it. */
+TW_API bool tw_build_assume(tw_builder *builder, tw_value *condition);
 
 /* ---- Shapes ---- */
 
@@ -156,6 +185,9 @@ TW_API tw_value *tw_build_dot(tw_builder *builder, tw_value *left, tw_value *rig
 TW_API tw_value *tw_build_bounded_dot(tw_builder *builder, tw_value *left, tw_value *right,
                                       tw_value *accumulator_or_null, tw_precision precision, tw_scalar result,
                                       int imprecise_terms);
+/* The f32 product of microscaled factors. `fast_math` promises that no integer scale is 255, which stands for NaN. */
+TW_API tw_value *tw_build_dot_scaled(tw_builder *builder, tw_scaled_factor left, tw_scaled_factor right,
+                                     tw_value *accumulator_or_null, bool fast_math);
 
 /* ---- Memory and other effects ---- */
 
@@ -202,6 +234,8 @@ TW_API bool tw_begin_for(tw_builder *builder, tw_value *start, tw_value *stop, t
 /* A loop that runs at least once. Arguments: the carried values. Yields: their next values, then a scalar that says
  * whether to run again. Results: the last carried values yielded. */
 TW_API bool tw_begin_repeat(tw_builder *builder, tw_value *const *initial, int count, tw_value **arguments);
+/* For the innermost open op, which must be a loop. */
+TW_API bool tw_set_loop_options(tw_builder *builder, tw_loop_options options);
 /* Arguments: `count` left scalars, then `count` right scalars. Yields: their combination. */
 TW_API bool tw_begin_reduce(tw_builder *builder, tw_value *const *tiles, int count, int axis, tw_value **arguments);
 TW_API bool tw_begin_scan(tw_builder *builder, tw_value *const *tiles, int count, int axis, bool reverse,

@@ -188,6 +188,14 @@ METHOD(hint) {
     return tw_give_value(self, tw_build_hint(self->builder, value, hint, amounts.items, amounts.count));
 }
 
+METHOD(assume) {
+    PyObject *object;
+    tw_value *condition;
+    if (!PARSE("O", &object) || !tw_take_value(self, object, &condition))
+        return NULL;
+    return tw_give_nothing(self, tw_build_assume(self->builder, condition));
+}
+
 /* ---- Shapes ---- */
 
 static PyObject *rearrange(builder_object *self, PyObject *arguments,
@@ -266,6 +274,27 @@ METHOD(dot) {
         return NULL;
     return tw_give_value(
         self, tw_build_bounded_dot(self->builder, left, right, accumulator, precision, result.scalar, imprecise_terms));
+}
+
+static bool take_scaled_factor(builder_object *self, PyObject *tuple, tw_scaled_factor *factor) {
+    PyObject *values, *scales;
+    int format, packs_across_depth;
+    if (!PyArg_ParseTuple(tuple, "OOip", &values, &scales, &format, &packs_across_depth))
+        return false;
+    *factor = (tw_scaled_factor){.format = format, .packs_across_depth = packs_across_depth};
+    return tw_take_value(self, values, &factor->values) && tw_take_optional(self, scales, &factor->scales_or_null);
+}
+
+METHOD(dot_scaled) {
+    PyObject *objects[3];
+    tw_scaled_factor left, right;
+    tw_value *accumulator;
+    int fast_math;
+    if (!PARSE("O!O!Op", &PyTuple_Type, &objects[0], &PyTuple_Type, &objects[1], &objects[2], &fast_math) ||
+        !take_scaled_factor(self, objects[0], &left) || !take_scaled_factor(self, objects[1], &right) ||
+        !tw_take_optional(self, objects[2], &accumulator))
+        return NULL;
+    return tw_give_value(self, tw_build_dot_scaled(self->builder, left, right, accumulator, fast_math));
 }
 
 /* ---- Memory and other effects ---- */
@@ -353,6 +382,15 @@ METHOD(begin_for) {
         return NULL;
     bool begun = tw_begin_for(self->builder, start, stop, step, stages, initial.items, initial.count, inner.items);
     return tw_give_values(self, begun, &inner);
+}
+
+METHOD(set_loop_options) {
+    int unroll, disable_licm, flatten, warp_specialise, disallow_acc_multi_buffer;
+    if (!PARSE("ipppp", &unroll, &disable_licm, &flatten, &warp_specialise, &disallow_acc_multi_buffer) ||
+        !tw_is_building(self))
+        return NULL;
+    tw_loop_options options = {unroll, disable_licm, flatten, warp_specialise, disallow_acc_multi_buffer};
+    return tw_give_nothing(self, tw_set_loop_options(self->builder, options));
 }
 
 /* For the calls that take some values and give back as many. */
@@ -493,17 +531,23 @@ METHOD(remote) {
 #define ENTRY(name) \
     { #name, (PyCFunction)method_##name, METH_VARARGS, NULL }
 
-static PyMethodDef methods[] = {
-    ENTRY(locate),        ENTRY(finish),        ENTRY(parameter),   ENTRY(typed),          ENTRY(full),
-    ENTRY(program_id),    ENTRY(program_count), ENTRY(range),       ENTRY(elementwise),    ENTRY(cast),
-    ENTRY(bitcast),       ENTRY(library_call),  ENTRY(assembly),    ENTRY(hint),           ENTRY(broadcast),
-    ENTRY(reshape),       ENTRY(transpose),     ENTRY(concatenate), ENTRY(gather),         ENTRY(slice),
-    ENTRY(histogram),     ENTRY(dot),           ENTRY(load),        ENTRY(store),          ENTRY(atomic),
-    ENTRY(barrier),       ENTRY(print),         ENTRY(check),       ENTRY(trip_count),     ENTRY(begin_for),
-    ENTRY(begin_repeat),  ENTRY(begin_map),     ENTRY(end),         ENTRY(begin_reduce),   ENTRY(begin_scan),
-    ENTRY(begin_if),      ENTRY(enter_branch),  ENTRY(end_if),      ENTRY(abandon),        ENTRY(extern_call),
-    ENTRY(world),         ENTRY(remote),        ENTRY(lane),        ENTRY(order_accesses), ENTRY(check_parallel),
-    {NULL, NULL, 0, NULL}};
+static PyMethodDef methods[] = {ENTRY(locate),        ENTRY(finish),         ENTRY(parameter),
+                                ENTRY(typed),         ENTRY(full),           ENTRY(program_id),
+                                ENTRY(program_count), ENTRY(range),          ENTRY(elementwise),
+                                ENTRY(cast),          ENTRY(bitcast),        ENTRY(library_call),
+                                ENTRY(assembly),      ENTRY(hint),           ENTRY(broadcast),
+                                ENTRY(reshape),       ENTRY(transpose),      ENTRY(concatenate),
+                                ENTRY(gather),        ENTRY(slice),          ENTRY(histogram),
+                                ENTRY(dot),           ENTRY(load),           ENTRY(store),
+                                ENTRY(atomic),        ENTRY(barrier),        ENTRY(print),
+                                ENTRY(check),         ENTRY(trip_count),     ENTRY(begin_for),
+                                ENTRY(begin_repeat),  ENTRY(begin_map),      ENTRY(end),
+                                ENTRY(begin_reduce),  ENTRY(begin_scan),     ENTRY(begin_if),
+                                ENTRY(enter_branch),  ENTRY(end_if),         ENTRY(abandon),
+                                ENTRY(extern_call),   ENTRY(world),          ENTRY(remote),
+                                ENTRY(lane),          ENTRY(order_accesses), ENTRY(check_parallel),
+                                ENTRY(assume),        ENTRY(dot_scaled),     ENTRY(set_loop_options),
+                                {NULL, NULL, 0, NULL}};
 
 static PyObject *builder_create(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
     const char *name;

@@ -140,6 +140,13 @@ static void binary_runs(tw_facts *facts, const tw_op *op, const tw_facts *left, 
     }
 }
 
+/* A bound that the range already rules out is false, and is ignored. */
+static void apply_bound(tw_facts *facts, const tw_op *op) {
+    int64_t bound = op->attributes.list[0];
+    if (bound >= facts->lowest && bound <= facts->highest)
+        *(op->attributes.hint == TW_HINT_AT_LEAST ? &facts->lowest : &facts->highest) = bound;
+}
+
 static void apply_hint(tw_facts *facts, const tw_op *op) {
     int rank = op->results[0]->type.rank;
     for (int axis = 0; axis < tw_max(rank, 1); axis++) {
@@ -183,7 +190,7 @@ static void elementwise_runs(tw_facts *facts, const tw_op *op, const tw_facts *a
         meet_runs(facts, type, all[op->operands[1]->id], all[op->operands[2]->id], first);
     } else if (op->opcode == TW_OP_HINT) {
         *facts = *first;
-        apply_hint(facts, op);
+        (tw_is_bound(op) ? apply_bound : apply_hint)(facts, op);
     } else if (op->opcode == TW_OP_CAST || op->opcode == TW_OP_BITCAST) {
         cast_runs(facts, type, from, first);
     } else if (op->opcode == TW_OP_NEG || op->opcode == TW_OP_ABS) {

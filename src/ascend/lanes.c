@@ -68,7 +68,7 @@ static void mark_carried(expansion *self, bool *marks, const tw_op *op) {
 }
 
 static bool gives_product(const expansion *self, const tw_op *op) {
-    return op->opcode == TW_OP_DOT ||
+    return op->opcode == TW_OP_DOT || op->opcode == TW_OP_DOT_SCALED ||
            (!is_control(op) && any_marked(self->is_product, op->operands, op->operand_count));
 }
 

@@ -76,8 +76,8 @@ static bool computes(const tw_op *op, const bool *is_data) {
         return false;
     if (tw_op_has(op, TW_OP_IS_ELEMENTWISE))
         return op->results[0]->type.rank > 0;
-    return op->opcode == TW_OP_DOT || op->opcode == TW_OP_REDUCE || op->opcode == TW_OP_SCAN ||
-           op->opcode == TW_OP_MAP || op->opcode == TW_OP_HISTOGRAM;
+    return op->opcode == TW_OP_DOT || op->opcode == TW_OP_DOT_SCALED || op->opcode == TW_OP_REDUCE ||
+           op->opcode == TW_OP_SCAN || op->opcode == TW_OP_MAP || op->opcode == TW_OP_HISTOGRAM;
 }
 
 static bool same_place(tw_location first, tw_location second) {

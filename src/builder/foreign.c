@@ -1,4 +1,4 @@
-/* foreign.c: operations whose meaning lies outside the IR: library calls, inline PTX and hints. */
+/* foreign.c: operations whose meaning lies outside the IR: library calls, inline PTX and promises. */
 #include <string.h>
 
 #include "builder/state.h"
@@ -77,12 +77,23 @@ tw_value *tw_build_hint(tw_builder *builder, tw_value *value, tw_hint hint, cons
                   count);
     bool is_binding = hint == TW_HINT_ALIGNED;
     tw_attributes attributes = {.hint = is_binding ? TW_HINT_MULTIPLE_OF : hint, .is_binding = is_binding};
+    bool is_bound = hint == TW_HINT_AT_LEAST || hint == TW_HINT_AT_MOST;
+    if (is_bound && !tw_can_bound(operand->type))
+        TW_REFUSE(builder, "only an integer scalar, and not u64, takes a bound, but this is %s",
+                  tw_describe(builder, operand->type));
     for (int axis = 0; axis < count; axis++) {
-        if (amounts[axis] < 1)
+        if (amounts[axis] < 1 && !is_bound)
             TW_REFUSE(builder, "the amounts of a hint must be positive");
         attributes.list[axis] = amounts[axis];
     }
     if (tw_is_float(operand->type))
         return operand;
     return tw_emit(&builder->cursor, TW_OP_HINT, operand->type, &operand, 1, &attributes);
+}
+
+bool tw_build_assume(tw_builder *builder, tw_value *condition) {
+    TW_ENTER(builder, false);
+    tw_value *holds = tw_coerce(builder, condition, tw_scalar_type(TW_BOOL));
+    tw_emit_op(&builder->cursor, TW_OP_ASSUME, &holds, 1, NULL);
+    return true;
 }

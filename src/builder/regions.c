@@ -118,6 +118,21 @@ bool tw_begin_repeat(tw_builder *builder, tw_value *const *initial, int count, t
     return true;
 }
 
+bool tw_set_loop_options(tw_builder *builder, tw_loop_options options) {
+    TW_ENTER(builder, false);
+    tw_op *loop = innermost(builder);
+    if (!tw_is_loop(loop))
+        TW_REFUSE(builder, "the innermost open op is not a loop");
+    if (options.unroll < 0)
+        TW_REFUSE(builder, "a loop cannot be unrolled %d times", options.unroll);
+    loop->attributes.unroll = options.unroll;
+    loop->attributes.disable_licm = options.disable_licm;
+    loop->attributes.flatten = options.flatten;
+    loop->attributes.warp_specialise = options.warp_specialise;
+    loop->attributes.disallow_acc_multi_buffer = options.disallow_acc_multi_buffer;
+    return true;
+}
+
 static void open_tile_op(tw_builder *builder, tw_opcode opcode, tw_value *const *tiles, int count,
                          tw_attributes attributes, tw_value **arguments) {
     if (count < 1)

@@ -1,4 +1,4 @@
-/* shapes.c: operations that move elements between positions, and the matrix product. */
+/* shapes.c: operations that move elements between positions. */
 #include "builder/state.h"
 
 tw_type tw_broadcast_together(tw_builder *builder, tw_value **values, int count) {
@@ -129,65 +129,4 @@ tw_value *tw_build_histogram(tw_builder *builder, tw_value *value, tw_value *mas
             tw_emit_ternary(cursor, TW_OP_SELECT, mask, samples, tw_integer_constant(cursor->function, TW_I32, -1));
     }
     return tw_emit(cursor, TW_OP_HISTOGRAM, type, &samples, 1, NULL);
-}
-
-/* All batch axes as one, which is what the IR's dot takes. */
-static tw_value *merge_batches(tw_cursor *cursor, tw_value *value) {
-    tw_type type = value->type;
-    if (type.rank <= 3)
-        return value;
-    int32_t rows = type.shape[type.rank - 2], columns = type.shape[type.rank - 1];
-    int32_t shape[3] = {(int32_t)(tw_element_count(type) / rows / columns), rows, columns};
-    return tw_emit_reshape(cursor, value, tw_tile_type(type, shape, 3));
-}
-
-static tw_type product_type(tw_builder *builder, tw_type left, tw_type right, tw_scalar requested) {
-    bool types_agree = tw_same_element(left, right) || (tw_is_float8(left) && tw_is_float8(right));
-    if (!types_agree)
-        TW_REFUSE(builder, "Both operands must be same dtype. Got %s and %s", tw_describe(builder, left),
-                  tw_describe(builder, right));
-    if (!tw_is_float(left) && !tw_is_scalar(left, TW_I8))
-        TW_REFUSE(builder, "dot takes floats or int8, not %s", tw_describe(builder, left));
-    int rank = left.rank;
-    bool shapes_agree = rank >= 2 && right.rank == rank && left.shape[rank - 1] == right.shape[rank - 2];
-    for (int axis = 0; shapes_agree && axis < rank - 2; axis++)
-        shapes_agree = left.shape[axis] == right.shape[axis];
-    if (!shapes_agree)
-        TW_REFUSE(builder, "the shapes %s and %s are not compatible for a matrix product", tw_describe(builder, left),
-                  tw_describe(builder, right));
-    tw_scalar scalar = left.scalar == TW_I8 ? TW_I32 : left.scalar == TW_F64 ? TW_F64 : TW_F32;
-    if (left.scalar == TW_F16 || tw_is_float8(left)) {
-        if (requested != TW_F16 && requested != TW_F32)
-            TW_REFUSE(builder, "out_dtype must be float16 or float32; cast the result instead");
-        scalar = requested;
-    }
-    left.shape[rank - 1] = right.shape[rank - 1];
-    return tw_checked_type(builder, tw_with_scalar(left, scalar));
-}
-
-tw_value *tw_build_dot(tw_builder *builder, tw_value *left, tw_value *right, tw_value *accumulator_or_null,
-                       tw_precision precision, tw_scalar result) {
-    return tw_build_bounded_dot(builder, left, right, accumulator_or_null, precision, result, 0);
-}
-
-tw_value *tw_build_bounded_dot(tw_builder *builder, tw_value *left, tw_value *right, tw_value *accumulator_or_null,
-                               tw_precision precision, tw_scalar result, int imprecise_terms) {
-    TW_ENTER(builder, NULL);
-    if (imprecise_terms < 0)
-        TW_REFUSE(builder, "max_num_imprecise_acc cannot be negative");
-    tw_cursor *cursor = &builder->cursor;
-    tw_value *operands[3] = {tw_settle(builder, left), tw_settle(builder, right)};
-    tw_type type = product_type(builder, operands[0]->type, operands[1]->type, result);
-    operands[2] = accumulator_or_null ? tw_settle(builder, accumulator_or_null) : tw_emit_zeros(cursor, type);
-    if (!tw_same_type(operands[2]->type, type))
-        TW_REFUSE(builder, "the accumulator must have the result's type %s, not %s", tw_describe(builder, type),
-                  tw_describe(builder, operands[2]->type));
-    if (type.scalar == TW_F16)
-        operands[2] = tw_emit_convert(cursor, operands[2], TW_F32);
-    for (int index = 0; index < 3; index++)
-        operands[index] = merge_batches(cursor, operands[index]);
-    tw_attributes attributes = {.precision = operands[0]->type.scalar == TW_F32 ? precision : TW_PRECISION_IEEE,
-                                .imprecise_terms = tw_is_float8(operands[0]->type) ? imprecise_terms : 0};
-    tw_value *product = tw_emit(cursor, TW_OP_DOT, operands[2]->type, operands, 3, &attributes);
-    return tw_emit_convert(cursor, tw_emit_reshape(cursor, product, type), type.scalar);
 }

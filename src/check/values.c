@@ -1,4 +1,4 @@
-/* values.c: test a kernel's assertions and hints, and look for its first NaN.
+/* values.c: test a kernel's assertions, assumptions and hints, and look for its first NaN.
  *
  * Hints are read as leniently as a back end could read them. `multiple_of` speaks only of the elements that do not
  * follow their neighbour by one on any axis, so [16, 17, 18, 19] is a multiple of 16 and [17, 18, 19, 20] is not.
@@ -67,19 +67,36 @@ static void check_hint(const tw_checker *self, tw_cursor *cursor, const tw_op *o
     }
 }
 
+static tw_value *is_within_bound(tw_cursor *cursor, const tw_op *op) {
+    tw_value *number = tw_emit_convert(cursor, op->operands[0], TW_I64);
+    tw_value *bound = tw_wide_constant(cursor, op->attributes.list[0]);
+    return op->attributes.hint == TW_HINT_AT_MOST ? tw_emit_binary(cursor, TW_OP_LE, number, bound)
+                                                  : tw_emit_binary(cursor, TW_OP_LE, bound, number);
+}
+
+static void require(const tw_checker *self, tw_cursor *cursor, tw_value *condition, const char *message) {
+    tw_emit_report(self, cursor, any_of(cursor, negated(cursor, condition)), TW_FAULT_ASSERTION, message, NULL, 0);
+}
+
 void tw_check_promises(const tw_checker *self) {
     for (tw_op *op = self->function->body->first, *next; op; op = next) {
         next = tw_walk_next(self->function->body, op);
         tw_cursor cursor = tw_cursor_before(self->function, op);
         /* A program that went on after a false hint could still fault in hardware, and the report would be lost. */
-        if (op->opcode == TW_OP_HINT && self->options.is_observed)
+        if (op->opcode == TW_OP_HINT && !tw_is_bound(op) && self->options.is_observed)
             check_hint(self, &cursor, op);
-        if (op->opcode == TW_OP_ASSERT) {
-            tw_value *fails = any_of(&cursor, negated(&cursor, op->operands[0]));
-            tw_emit_report(self, &cursor, fails, TW_FAULT_ASSERTION, op->attributes.text, NULL, 0);
+        /* These are tested and then dropped, so that nothing in a checked kernel relies on them. */
+        if (tw_is_bound(op)) {
+            require(self, &cursor, is_within_bound(&cursor, op), "the bound that a hint gives is false");
+            tw_replace(op->results[0], op->operands[0]);
+            tw_remove(op);
+        } else if (op->opcode == TW_OP_ASSERT || op->opcode == TW_OP_ASSUME) {
+            require(self, &cursor, op->operands[0],
+                    op->opcode == TW_OP_ASSERT ? op->attributes.text : "the condition of `assume` is false");
             tw_remove(op);
         }
     }
+    tw_apply_replacements(self->function);
 }
 
 /* ---- NaN ---- */
@@ -104,7 +121,8 @@ static const char *source_of_nan(const tw_op *op) {
     case TW_OP_CALL: return op->attributes.text;
     case TW_OP_ASSEMBLY: return "inline assembly";
     case TW_OP_BITCAST: return "a bitcast";
-    case TW_OP_DOT: return "a dot";
+    case TW_OP_DOT:
+    case TW_OP_DOT_SCALED: return "a dot";
     case TW_OP_REDUCE: return "a reduction";
     case TW_OP_SCAN: return "a scan";
     case TW_OP_MAP: return "a mapped function";

@@ -160,6 +160,17 @@ void tw_replace(tw_value *old, tw_value *replacement);
 tw_value *tw_resolve(tw_value *value);
 void tw_apply_replacements(tw_function *function);
 
+/* Whether `op` is a hint that bounds the range of an integer scalar. */
+static inline bool tw_is_bound(const tw_op *op) {
+    return op->opcode == TW_OP_HINT &&
+           (op->attributes.hint == TW_HINT_AT_LEAST || op->attributes.hint == TW_HINT_AT_MOST);
+}
+
+/* The range of a u64 is that of the i64 with the same bits, which a bound on its value does not narrow. */
+static inline bool tw_can_bound(tw_type type) {
+    return type.rank == 0 && tw_is_integer(type) && type.scalar != TW_U64;
+}
+
 /* The op that makes `value`, if it has this opcode; else NULL. */
 static inline tw_op *tw_defined_by(const tw_value *value, tw_opcode opcode) {
     return value->op && value->op->opcode == opcode ? value->op : NULL;

@@ -235,6 +235,7 @@ static bool infer_type(const tw_op *op, tw_type *type) {
     case TW_OP_VIEW_LOAD:
     case TW_OP_VIEW_ATOMIC: *type = op->operands[TW_VIEW_VALUE]->type; return true;
     case TW_OP_DOT:
+    case TW_OP_DOT_SCALED:
     case TW_OP_LOAD:
     case TW_OP_ATOMIC: return true;
     default: return tw_op_has(op, TW_OP_IS_ELEMENTWISE);

@@ -167,6 +167,8 @@ static void print_list(printer *p, const tw_op *op) {
         count--;
     if (op->opcode == TW_OP_TRANSPOSE && op->result_count == 1)
         count = (int)tw_max(count, op->results[0]->type.rank);
+    if (tw_is_bound(op))
+        count = (int)tw_max(count, 1);
     if (count == 0)
         return;
     tw_append(&p->text, " %s=[", tw_list_name(op->opcode));

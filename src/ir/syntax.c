@@ -5,7 +5,7 @@
 
 static const char *const roundings[] = {"default", "nearest_even", "to_zero"};
 static const char *const precisions[] = {"ieee", "tf32", "tf32x3"};
-static const char *const hints[] = {"multiple_of", "contiguous", "constant"};
+static const char *const hints[] = {"multiple_of", "contiguous", "constant", "at_least", "at_most"};
 static const char *const atomics[] = {"add", "min", "max", "and", "or", "xor", "exchange", "compare_exchange"};
 static const char *const orderings[] = {"acquire_release", "acquire", "release", "relaxed"};
 static const char *const scopes[] = {"device", "program", "system"};
@@ -22,6 +22,9 @@ static const char *const comparisons[] = {"eq", "ne", "gt", "le", "lt", "ge"};
 static const tw_attribute_syntax forms[TW_ATTRIBUTE_COUNT] = {
     [TW_ATTRIBUTE_rounding] = CHOICES(roundings),
     [TW_ATTRIBUTE_precision] = CHOICES(precisions),
+    [TW_ATTRIBUTE_packs_rows] = {.is_flag = true},
+    [TW_ATTRIBUTE_packs_columns] = {.is_flag = true},
+    [TW_ATTRIBUTE_fast_math] = {.is_flag = true},
     [TW_ATTRIBUTE_hint] = CHOICES(hints),
     [TW_ATTRIBUTE_atomic] = CHOICES(atomics),
     [TW_ATTRIBUTE_ordering] = CHOICES(orderings),
@@ -34,6 +37,10 @@ static const tw_attribute_syntax forms[TW_ATTRIBUTE_COUNT] = {
     [TW_ATTRIBUTE_reverse] = {.is_flag = true},
     [TW_ATTRIBUTE_hex] = {.is_flag = true},
     [TW_ATTRIBUTE_is_pure] = {.is_flag = true},
+    [TW_ATTRIBUTE_disable_licm] = {.is_flag = true},
+    [TW_ATTRIBUTE_flatten] = {.is_flag = true},
+    [TW_ATTRIBUTE_warp_specialise] = {.is_flag = true},
+    [TW_ATTRIBUTE_disallow_acc_multi_buffer] = {.is_flag = true},
     [TW_ATTRIBUTE_service] = CHOICES(services),
     [TW_ATTRIBUTE_comparison] = CHOICES(comparisons),
 };

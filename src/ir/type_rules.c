@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "ir/report.h"
+#include "ir/scaled.h"
 #include "ir/verifier.h"
 #include "ir/view.h"
 #include "ir/world.h"
@@ -65,6 +66,11 @@ static int require_axis(const tw_verifier *v) {
 static void check_same(const tw_verifier *v) {
     for (int i = 0; i < v->op->operand_count; i++)
         tw_require(v, tw_same_type(operand(v, i), result(v)), "the operands and the result must have one type");
+}
+
+static void check_hint(const tw_verifier *v) {
+    check_same(v);
+    tw_require(v, !tw_is_bound(v->op) || tw_can_bound(result(v)), "only an integer scalar, and not u64, takes a bound");
 }
 
 static void check_number(const tw_verifier *v) {
@@ -236,8 +242,7 @@ static void check_histogram(const tw_verifier *v) {
     tw_require(v, is_i32_vector(operand(v, 0)) && is_i32_vector(result(v)), "expected i32 tiles with one axis");
 }
 
-static void check_dot(const tw_verifier *v) {
-    tw_type left = operand(v, 0), right = operand(v, 1), sum = operand(v, 2);
+static void require_product_shapes(const tw_verifier *v, tw_type left, tw_type right, tw_type sum) {
     int rank = left.rank, row = rank - 2, column = rank - 1;
     tw_require(v, (rank == 2 || rank == 3) && right.rank == rank && sum.rank == rank,
                "the operands must all have two axes, or all three");
@@ -247,6 +252,11 @@ static void check_dot(const tw_verifier *v) {
                "expected the shapes [M,K], [K,N] and [M,N]");
     tw_require(v, rank == 2 || (left.shape[0] == sum.shape[0] && right.shape[0] == sum.shape[0]),
                "the batch extents must be the same");
+}
+
+static void check_dot(const tw_verifier *v) {
+    tw_type left = operand(v, 0), right = operand(v, 1), sum = operand(v, 2);
+    require_product_shapes(v, left, right, sum);
     tw_require(v,
                (tw_is_float8(left) && tw_is_float8(right)) ||
                    (tw_same_element(left, right) && (tw_is_float(left) || tw_is_scalar(left, TW_I8))),
@@ -254,6 +264,34 @@ static void check_dot(const tw_verifier *v) {
     tw_scalar wide = tw_is_integer(left) ? TW_I32 : left.scalar == TW_F64 ? TW_F64 : TW_F32;
     tw_require(v, tw_is_scalar(sum, wide), "the accumulator must be f64 for f64, i32 for i8, and otherwise f32");
     require_result(v, sum);
+}
+
+static tw_type require_scaled_factor(const tw_verifier *v, int side) {
+    tw_type type = tw_factor_of(v->op, side)->type;
+    bool is_packed = tw_is_scalar(type, TW_U8);
+    tw_require(v, type.rank == result(v).rank, "the factors must have the rank of the result");
+    tw_require(v,
+               is_packed || tw_is_scalar(type, TW_F8E4) || tw_is_scalar(type, TW_F8E5) || tw_is_scalar(type, TW_BF16) ||
+                   tw_is_scalar(type, TW_F16),
+               "a factor must be u8 (pairs of e2m1), f8e4, f8e5, bf16 or f16");
+    tw_require(v, is_packed || !tw_packs_across_depth(&v->op->attributes, side), "only a u8 factor is packed");
+    type = tw_unpacked_type(type, &v->op->attributes, side);
+    tw_require(v, tw_element_count(type) <= TW_MAX_TILE_ELEMENTS, "a factor is too large a tile once it is unpacked");
+    const tw_value *scales = tw_scales_of(v->op, side);
+    tw_require(v, !scales || tw_is_scalar(scales->type, TW_U8) || tw_is_float(scales->type),
+               "scales must be u8 or floats, or `false` for none");
+    tw_require(v, !scales || tw_scales_fit(scales->type, type, side),
+               "expected scales of the shapes [M,G] and [N,G], where G divides K");
+    return type;
+}
+
+static void check_dot_scaled(const tw_verifier *v) {
+    tw_type sum = operand(v, TW_SCALED_SUM);
+    require_result(v, sum);
+    tw_require(v, tw_is_scalar(sum, TW_F32) && (sum.rank == 2 || sum.rank == 3),
+               "the accumulator must be f32, with two or three axes");
+    tw_type left = require_scaled_factor(v, 0);
+    require_product_shapes(v, left, require_scaled_factor(v, 1), sum);
 }
 
 /* ---- Memory and other effects ---- */
@@ -339,6 +377,11 @@ static void check_assertion(const tw_verifier *v) {
     require_no_result(v);
     tw_require(v, tw_is_bool(operand(v, 0)), "the condition must be bool");
     tw_require(v, v->op->attributes.text != NULL, "the message is missing");
+}
+
+static void check_assumption(const tw_verifier *v) {
+    require_no_result(v);
+    tw_require(v, tw_is_bool(operand(v, 0)), "the condition must be bool");
 }
 
 static void check_report(const tw_verifier *v) {

@@ -1,7 +1,7 @@
 /* fold_ranges.c: fold what the ranges of integers decide.
  *
  * iota(64) < 64 always holds, while iota(64) < n must stay. A sum that may wrap has no known range, so it decides
- * nothing. Only ranges are used, never hints: a user's false promise must not change a value.
+ * nothing. Divisors and runs are not used, so a false `multiple_of` changes no value. A false `assume` may.
  */
 #include "analysis/facts.h"
 #include "ir/emit.h"

@@ -2,7 +2,7 @@
  *
  * Real kernels carry hints that are false, and work because Triton happens not to act on them. We make more use of
  * alignment and runs than it does, so two passes weaken each hint to the part that Triton relies on. A binding hint,
- * which states a descriptor's requirement, is left alone.
+ * which states a descriptor's requirement, is left alone, and so is a bound (see assumptions.c).
  *
  * place_hints: Triton keeps a hint on the op that computes the value. So it has none on a parameter or on the result of
  * a loop or branch, and one on a variable that a loop carries speaks of its initial value only.
@@ -22,7 +22,7 @@
 enum { WIDEST_ACCESS_BYTES = 16 };
 
 static bool is_weakened(const tw_op *op) {
-    return op->opcode == TW_OP_HINT && !op->attributes.is_binding;
+    return op->opcode == TW_OP_HINT && !op->attributes.is_binding && !tw_is_bound(op);
 }
 
 /* ---- Placing ---- */

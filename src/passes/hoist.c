@@ -1,6 +1,8 @@
 /* hoist.c: move pure ops whose operands a loop does not change out of it.
  *
  * A pure op is safe to run even when the loop makes no trip. Ops under a branch stay there, since it may seldom run.
+ * `disable_licm` keeps tiles of floats in their loop, so that they hold no registers between trips. Scalars and index
+ * arithmetic still move, since view recovery depends on that.
  */
 #include "passes/passes.h"
 
@@ -8,7 +10,10 @@ static bool is_invariant(const tw_op *op, const tw_op *loop) {
     for (int index = 0; index < op->operand_count; index++)
         if (tw_value_is_inside(op->operands[index], loop))
             return false;
-    return tw_op_has(op, TW_OP_IS_PURE);
+    if (!tw_op_has(op, TW_OP_IS_PURE))
+        return false;
+    tw_type type = op->results[0]->type;
+    return !loop->attributes.disable_licm || !type.rank || !tw_is_float(type);
 }
 
 static void hoist_region(tw_region *region) {

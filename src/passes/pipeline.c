@@ -10,24 +10,27 @@ static void load_ahead(tw_function *function) {
 }
 
 /* clang-format off */
-#define LIMIT_GRID        {"limit_grid", tw_limit_grid}
-#define PLACE_HINTS       {"place_hints", tw_place_hints}
-#define LIMIT_HINTS       {"limit_hints", tw_limit_hints}
-#define WIDEN_ADDRESSES   {"widen_addresses", tw_widen_addresses}
-#define SPECIALISE        {"specialise", tw_specialise}
-#define SIMPLIFY          {"simplify", tw_simplify}
-#define REMOVE_DEAD_CODE  {"remove_dead_code", tw_remove_dead_code}
-#define HOIST_INVARIANTS  {"hoist_invariants", tw_hoist_invariants}
-#define CLOSE_INDUCTIONS  {"close_inductions", tw_close_inductions}
-#define FLATTEN_BRANCHES  {"flatten_branches", tw_flatten_branches}
-#define FOLD_RANGES       {"fold_ranges", tw_fold_ranges}
-#define FUSE_ACCUMULATION {"fuse_accumulation", tw_fuse_accumulation}
-#define RECOVER_VIEWS     {"recover_views", tw_recover_views}
-#define NARROW_OFFSETS    {"narrow_offsets", tw_narrow_offsets}
+#define LIMIT_GRID         {"limit_grid", tw_limit_grid}
+#define PLACE_HINTS        {"place_hints", tw_place_hints}
+#define APPLY_ASSUMPTIONS  {"apply_assumptions", tw_apply_assumptions}
+#define EXPAND_SCALED_DOTS {"expand_scaled_dots", tw_expand_scaled_dots}
+#define LIMIT_HINTS        {"limit_hints", tw_limit_hints}
+#define WIDEN_ADDRESSES    {"widen_addresses", tw_widen_addresses}
+#define SPECIALISE         {"specialise", tw_specialise}
+#define SIMPLIFY           {"simplify", tw_simplify}
+#define REMOVE_DEAD_CODE   {"remove_dead_code", tw_remove_dead_code}
+#define HOIST_INVARIANTS   {"hoist_invariants", tw_hoist_invariants}
+#define CLOSE_INDUCTIONS   {"close_inductions", tw_close_inductions}
+#define FLATTEN_BRANCHES   {"flatten_branches", tw_flatten_branches}
+#define FOLD_RANGES        {"fold_ranges", tw_fold_ranges}
+#define FUSE_ACCUMULATION  {"fuse_accumulation", tw_fuse_accumulation}
+#define RECOVER_VIEWS      {"recover_views", tw_recover_views}
+#define NARROW_OFFSETS     {"narrow_offsets", tw_narrow_offsets}
 
 const tw_pass tw_passes[] = {
     LIMIT_GRID, WIDEN_ADDRESSES, SPECIALISE, SIMPLIFY, REMOVE_DEAD_CODE, HOIST_INVARIANTS, CLOSE_INDUCTIONS,
     FLATTEN_BRANCHES, FOLD_RANGES, FUSE_ACCUMULATION, RECOVER_VIEWS, NARROW_OFFSETS, PLACE_HINTS, LIMIT_HINTS,
+    APPLY_ASSUMPTIONS, EXPAND_SCALED_DOTS,
     {"merge_records", tw_merge_records},
     {"branch_on_regular", tw_branch_on_regular},
     {"expand_division", tw_expand_division},
@@ -36,7 +39,7 @@ const tw_pass tw_passes[] = {
 };
 
 const tw_pass tw_pointer_passes[] = {
-    PLACE_HINTS, WIDEN_ADDRESSES, SPECIALISE, SIMPLIFY, REMOVE_DEAD_CODE,
+    EXPAND_SCALED_DOTS, PLACE_HINTS, APPLY_ASSUMPTIONS, WIDEN_ADDRESSES, SPECIALISE, SIMPLIFY, REMOVE_DEAD_CODE,
     /* Turn addresses into plain functions of the trip numbers. */
     FLATTEN_BRANCHES, HOIST_INVARIANTS, CLOSE_INDUCTIONS, SIMPLIFY, FOLD_RANGES, SIMPLIFY, REMOVE_DEAD_CODE,
     FUSE_ACCUMULATION, LIMIT_HINTS, {0}
@@ -71,6 +74,7 @@ void tw_optimise(tw_function *function) {
 }
 
 void tw_prepare_unoptimised(tw_function *function) {
+    tw_expand_scaled_dots(function);
     tw_place_hints(function);
     tw_widen_addresses(function);
     tw_remove_dead_code(function);

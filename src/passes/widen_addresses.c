@@ -142,6 +142,10 @@ static void widen_pure(widener *self, const tw_op *op) {
     bool is_split = result->type.rank && self->is_index[result->id] && sources_of(self, result, operands);
     if (!self->may_differ[result->id] && !is_split)
         return;
+    if (tw_is_bound(op)) { /* it speaks of the value that wrapped, and may be false of the exact one */
+        self->exact[result->id] = self->exact[op->operands[0]->id];
+        return;
+    }
     tw_cursor cursor = {self->function, op->parent, op->next, op->location};
     for (int index = 0; index < op->operand_count; index++) {
         bool is_condition = op->opcode == TW_OP_SELECT && index == 0;

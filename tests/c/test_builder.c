@@ -95,6 +95,9 @@ static void finish_refused(tw_builder *b, int test_line, const char *message) {
 static void test_bad_values(void) {
     CHECK_REFUSED("plus", apply(b, "plus", scalar(b, TW_I32), scalar(b, TW_I32)));
     CHECK_REFUSED("missing", apply(b, "add", scalar(b, TW_I32), NULL));
+    CHECK_REFUSED("missing", tw_build_assume(b, NULL));
+    CHECK_REFUSED("missing", tw_build_dot_scaled(b, (tw_scaled_factor){0}, (tw_scaled_factor){0}, NULL, false));
+    CHECK_REFUSED("takes a bound", tw_build_hint(b, scalar(b, TW_U64), TW_HINT_AT_MOST, (int32_t[]){0}, 1));
     CHECK_REFUSED("add", tw_build_elementwise(b, "add", (tw_value *[]){scalar(b, TW_I32)}, 1));
     CHECK_REFUSED("300", apply(b, "add", scalar(b, TW_I8), tw_build_integer(b, 300)));
     CHECK_REFUSED("signedness", apply(b, "intdiv", scalar(b, TW_I32), scalar(b, TW_U32)));
@@ -136,6 +139,9 @@ static void test_bad_regions(void) {
     CHECK_REFUSED("still open", tw_begin_if(b, scalar(b, TW_BOOL)));
     CHECK_REFUSED("open", tw_end(b, NULL, 0, NULL));
     CHECK_REFUSED("open", tw_abandon(b));
+    CHECK_REFUSED("not a loop", tw_begin_if(b, scalar(b, TW_BOOL)), tw_set_loop_options(b, (tw_loop_options){0}));
+    CHECK_REFUSED("-2 times", tw_begin_repeat(b, NULL, 0, NULL),
+                  tw_set_loop_options(b, (tw_loop_options){.unroll = -2}));
     CHECK_REFUSED("defined earlier", use_outside_its_region(b));
     CHECK_REFUSED("f32[2x2]", change_a_carried_type(b));
     CHECK_REFUSED("nested more than", nest_without_end(b));

@@ -164,6 +164,14 @@ static void test_bad_ops(void) {
         {"%x = concatenate %row, %row axis=1 : i32[16]", 1, "no such axis"},
         {"%x = slice %row, i32 5 steps=[1] : i32[4]", 1, "the slice leaves the tile"},
         {"%x = dot %matrix, %matrix, %matrix", 1, "expected the shapes [M,K], [K,N] and [M,N]"},
+        {"%x = dot_scaled %matrix, false, %matrix, false, %matrix", 1, "a factor must be u8"},
+        {"%x = dot_scaled %row, false, %row, false, %matrix", 1, "must have the rank of the result"},
+        {"%x = dot_scaled %bytes, false, %bytes, false, %row", 1, "the accumulator must be f32"},
+        {"%x = dot_scaled %bytes, false, %bytes, false, %matrix", 1, "expected the shapes [M,K], [K,N] and [M,N]"},
+        {"%x = dot_scaled %bytes, f32 1, %bytes, false, %matrix", 1, "where G divides K"},
+        {"%x = dot_scaled %bytes, %row, %bytes, false, %matrix", 1, "scales must be u8 or floats"},
+        {"%x = hint %row hint=at_most amounts=[3]", 1, "only an integer scalar"},
+        {"assume %n", 1, "the condition must be bool"},
         {"%x = load %p, true, i32 0", 1, "must point to the value's element type"},
         {"%x = store %p, true, f32 0 : f32", 1, "expected no result"},
         {"%x = atomic %p, true, f32 0 atomic=xor", 1, "this atomic needs integers"},
@@ -180,9 +188,9 @@ static void test_bad_ops(void) {
         char text[512];
         snprintf(text, sizeof text,
                  "tilewright 1\nkernel @k(%%p: *f32, %%n: i32) {\n%%row = iota : i32[8]\n"
-                 "%%matrix = broadcast f32 1 : f32[2x4]\n%s\n}\n",
+                 "%%matrix = broadcast f32 1 : f32[2x4]\n%%bytes = broadcast u8 1 : u8[2x2]\n%s\n}\n",
                  cases[i].op);
-        check_refused(text, 5, cases[i].column, cases[i].message);
+        check_refused(text, 6, cases[i].column, cases[i].message);
     }
     check_refused("tilewright 1\nkernel @k() {\nif true { %x = neg i32 1 }\n%y = neg %x\n}", 4, 10, "not defined");
 }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from .context import active, current
 from .values import tensor
@@ -13,21 +13,53 @@ from .values import tensor
 _MAX_UNROLLED = 1 << 14
 
 
+class LoopOptions(NamedTuple):
+    """A tw_loop_options, as a kernel writes it."""
+
+    unroll: int | None = None
+    disable_licm: bool = False
+    flatten: bool = False
+    warp_specialise: bool = False
+    disallow_acc_multi_buffer: bool = False
+
+    def apply(self) -> None:
+        """To the loop that has just been opened."""
+        current().builder.set_loop_options(_count_asked(self.unroll), *self[1:])
+
+
+def _count_asked(count: int | None) -> int:
+    """To the IR, 0 means that nothing was asked. To Triton, any count below 2 asks for none."""
+    return 0 if count is None else max(operator.index(count), 1)
+
+
+_NO_OPTIONS = LoopOptions()
+
+
 class RunTimeRange:
     """Python's `range` as a loop in the compiled kernel."""
 
-    def __init__(self, arg1: Any, arg2: Any = None, step: Any = None, num_stages: int | None = None) -> None:
+    def __init__(
+        self,
+        arg1: Any,
+        arg2: Any = None,
+        step: Any = None,
+        num_stages: int | None = None,
+        *,
+        options: LoopOptions = _NO_OPTIONS,
+    ) -> None:
         self.start: Any = 0 if arg2 is None else arg1
         self.end: Any = arg1 if arg2 is None else arg2
         self.step = 1 if step is None else step
         self.num_stages = num_stages
+        self._options = options
         if isinstance(self.step, int) and self.step == 0:
             raise ValueError("the step of a range must not be zero")
 
     def begin(self, carried: Sequence[tensor]) -> tuple[tensor, ...]:
         """Open the loop, and return its index and carried values."""
-        stages = 0 if self.num_stages is None else max(operator.index(self.num_stages), 1)
-        return current().builder.begin_for(self.start, self.end, self.step, stages, carried)
+        arguments = current().builder.begin_for(self.start, self.end, self.step, _count_asked(self.num_stages), carried)
+        self._options.apply()
+        return arguments
 
     def end_loop(self, leaves_early: bool) -> None:
         """Called once the loop has been closed, or has been found to have a `break` or a `return`."""
@@ -48,7 +80,8 @@ def unrolled(items: Iterable[Any]) -> list[Any]:
 
 
 class condition:
-    """Wraps the condition of a `while` loop. `disable_licm` is accepted and ignored."""
+    """Wraps the condition of a `while` loop, to give the loop an option."""
 
     def __init__(self, arg1: Any, disable_licm: bool = False) -> None:
         self.condition = arg1
+        self._options = LoopOptions(disable_licm=disable_licm)

@@ -14,7 +14,7 @@ from .branches import Brancher, Flag, Path
 from .conversions import to_tensor
 from .dtypes import int1
 from .expressions import decide
-from .iterators import RunTimeRange, condition
+from .iterators import LoopOptions, RunTimeRange, condition
 from .structure import ANYTHING, Mismatch, Slot, Undefined, fill, guess_for, parts_for, realise, slots_for, widen
 from .values import tensor
 
@@ -74,6 +74,10 @@ def _slot_count(template: Any) -> int:
     return sum(1 for _ in parts_for(template, ANYTHING))
 
 
+def _as_condition(test: Any) -> condition:
+    return test if isinstance(test, condition) else condition(test)
+
+
 class Looper(Brancher):
     def run(self, statements: list[ast.stmt]) -> None:
         raise NotImplementedError
@@ -124,33 +128,38 @@ class Looper(Brancher):
 
         outer_index = self.names.get(_INDEX)
         self.names[_INDEX] = start, trips
-        self._repeat_while(node, is_inside, trip, counted=True)
+        self._repeat_while(node, is_inside(), is_inside, trip, loop._options)
         self.names[_INDEX] = outer_index
 
     def run_while(self, node: ast.While) -> None:
         def test() -> Any:
-            value = self.evaluate(node.test)
-            return value.condition if isinstance(value, condition) else value
+            return _as_condition(self.evaluate(node.test)).condition
 
-        self._repeat_while(node, test, lambda: self._run_trip(node.body), counted=False)
+        first = _as_condition(self.evaluate(node.test))
+        self._repeat_while(node, first.condition, test, lambda: self._run_trip(node.body), first._options)
 
     def _repeat_while(
-        self, node: ast.For | ast.While, test: Callable[[], Any], trip: Callable[[], None], counted: bool
+        self,
+        node: ast.For | ast.While,
+        entered: Any,
+        test: Callable[[], Any],
+        trip: Callable[[], None],
+        options: LoopOptions,
     ) -> None:
-        entered = test()
         self.locate(node)
-        self.when(entered, lambda: self._repeat(node, test, trip, counted), Path())
+        self.when(entered, lambda: self._repeat(node, test, trip, options), Path())
 
     def _repeat(
-        self, node: ast.For | ast.While, test: Callable[[], Any], trip: Callable[[], None], counted: bool
+        self, node: ast.For | ast.While, test: Callable[[], Any], trip: Callable[[], None], options: LoopOptions
     ) -> None:
         outer = self.names
         carried = _Carried(outer, node)
-        if counted:
+        if isinstance(node, ast.For):
             carried.add(_INDEX, outer[_INDEX], slots_for(outer[_INDEX]))
         while True:
             self.locate(node)
             before = carried.unflatten(self.builder.begin_repeat(carried.flatten(carried.initial)))
+            options.apply()
             self.names = {**outer, **before}
             trip()
             self.locate(node)

@@ -9,8 +9,7 @@ from typing import Any
 from tilewright import _core
 from tilewright._frontend.context import current
 from tilewright._frontend.expressions import StaticAssertionFailed
-from tilewright._frontend.iterators import RunTimeRange
-from tilewright._frontend.python_builtins import device_assert
+from tilewright._frontend.iterators import LoopOptions, RunTimeRange
 from tilewright._frontend.values import tensor
 
 from ._arguments import extents
@@ -50,9 +49,8 @@ for _function in (multiple_of, max_contiguous, max_constancy):
 
 
 def assume(cond: Any) -> None:
-    """Promise that `cond` holds. Only the checking mode looks at it."""
-    if getattr(current().options, "check", 0):
-        device_assert(cond, "the condition of `assume` is false")
+    """Promise that `cond` holds. Later code may rely on it, and the checking mode tests it."""
+    current().builder.assume(cond if isinstance(cond, tensor) else bool(cond))
 
 
 def expect_zero(x: Any, mask: Any) -> Any:
@@ -78,7 +76,7 @@ def static_range(arg1: int, arg2: int | None = None, step: int | None = None) ->
 
 
 class range(RunTimeRange):
-    """Python's `range`, with the loop's own pipelining depth. The other options are accepted and ignored."""
+    """Python's `range`, with options for how the loop is compiled. None of them changes a result."""
 
     def __init__(
         self,
@@ -92,4 +90,5 @@ class range(RunTimeRange):
         warp_specialize: bool = False,
         disable_licm: bool = False,
     ) -> None:
-        super().__init__(arg1, arg2, step, num_stages)
+        options = LoopOptions(loop_unroll_factor, disable_licm, flatten, warp_specialize, disallow_acc_multi_buffer)
+        super().__init__(arg1, arg2, step, num_stages, options=options)

@@ -8,12 +8,11 @@ from typing import Any
 
 from tilewright import _core
 from tilewright._frontend.context import current
-from tilewright._frontend.dtypes import bfloat16, dtype, float8e4nv, float8e5, float16, float32, uint8, uint16, uint32
+from tilewright._frontend.dtypes import bfloat16, dtype, float32
 from tilewright._frontend.values import tensor
 
 from ._arguments import choose, require_dtype
-from ._elementwise import cast, maximum, where
-from ._shapes import broadcast_to, interleave, reshape, trans
+from ._elementwise import cast
 
 # To a tw_precision that is at least as precise.
 _PRECISIONS = {
@@ -23,7 +22,13 @@ _PRECISIONS = {
     "bf16x3": _core.TW_PRECISION_TF32X3,
     "bf16x6": _core.TW_PRECISION_IEEE,
 }
-_FORMATS = {"e2m1": None, "e4m3": float8e4nv, "e5m2": float8e5, "bf16": bfloat16, "fp16": float16}
+_FORMATS = {
+    "e2m1": _core.TW_MX_E2M1,
+    "e4m3": _core.TW_MX_E4M3,
+    "e5m2": _core.TW_MX_E5M2,
+    "bf16": _core.TW_MX_BF16,
+    "fp16": _core.TW_MX_F16,
+}
 
 
 def dot(
@@ -52,39 +57,6 @@ def dot(
     return compilation.builder.dot(input, other, acc, precision, result._layout, terms)
 
 
-def _decode_four_bits(codes: tensor) -> tensor:
-    """e2m1 numbers in the low four bits. In the place of a float16's own bits they read 2**14 times too small."""
-    bits = cast(codes, uint16)
-    return cast(cast((bits & 7) << 9 | (bits & 8) << 12, float16, bitcast=True), float32) * 2.0**14
-
-
-def _decode_scale(scale: tensor, fast_math: bool) -> tensor:
-    if scale.dtype.is_floating():
-        return cast(scale, float32)
-    # e8m0 is the exponent field of a float32, except that 0 is 2**-127 and 255 is NaN.
-    exponent = cast(cast(scale, uint8), uint32)
-    power = cast(maximum(exponent << 23, 1 << 22), float32, bitcast=True)
-    return power if fast_math else where(exponent == 255, float("nan"), power)
-
-
-def _decode(values: tensor, scale: tensor | None, name: str, k_pack: bool, fast_math: bool, result: dtype) -> tensor:
-    """A microscaled operand whose last axis is K, as plain numbers."""
-    element = choose("the format", name, _FORMATS)
-    if element is None:
-        packed = values if k_pack else trans(values)
-        values = interleave(_decode_four_bits(packed), _decode_four_bits(packed >> 4))
-        values = values if k_pack else trans(values)
-    else:
-        values = cast(values, element, bitcast=True)
-    if scale is None:
-        return cast(values, result)
-    if scale.shape[:-1] != values.shape[:-1] or values.shape[-1] % scale.shape[-1]:
-        expected = [*values.shape[:-1], values.shape[-1] // 32]
-        raise ValueError(f"a scale must have a shape such as {expected}, not {list(scale.shape)}")
-    factors = broadcast_to(_decode_scale(scale, fast_math)[..., None], *scale.shape, values.numel // scale.numel)
-    return cast(cast(values, float32) * reshape(factors, values.shape), result)
-
-
 def dot_scaled(
     lhs: tensor,
     lhs_scale: tensor | None,
@@ -99,7 +71,7 @@ def dot_scaled(
     out_dtype: dtype = float32,
 ) -> tensor:
     """The product of operands in microscaling formats. The scales are `[M, K / group]` and `[N, K / group]`."""
-    operand_type = float16 if "fp16" in (lhs_format, rhs_format) else bfloat16
-    left = _decode(lhs, lhs_scale, lhs_format, lhs_k_pack, fast_math, operand_type)
-    right = _decode(trans(rhs), rhs_scale, rhs_format, rhs_k_pack, fast_math, operand_type)
-    return cast(dot(left, trans(right), None if acc is None else cast(acc, float32)), out_dtype)
+    left = (lhs, lhs_scale, choose("the format", lhs_format, _FORMATS), not lhs_k_pack)
+    right = (rhs, rhs_scale, choose("the format", rhs_format, _FORMATS), not rhs_k_pack)
+    wide = None if acc is None else cast(acc, float32)
+    return cast(current().builder.dot_scaled(left, right, wide, fast_math), out_dtype)

@@ -32,6 +32,18 @@ def test_a_false_assumption(exact, fault):
     assert line == "tl.assume(stride > 0)"
 
 
+def test_a_checked_kernel_does_not_rely_on_the_assumption_that_it_tests(exact, fault):
+    @tw.jit
+    def assuming(x):
+        first = tl.load(x)
+        tl.assume(0 <= first < 8)
+        tl.assume(tl.load(x + tl.arange(0, 4)) <= first)
+
+    assuming[(1,)](exact([7, 1, 7, 0], np.int32), check=True)
+    assert fault(assuming, (1,), exact([8, 1, 7, 0], np.int32))[1] == "tl.assume(0 <= first < 8)"
+    assert fault(assuming, (1,), exact([6, 1, 7, 0], np.int32))[1].startswith("tl.assume(tl.load(")
+
+
 @tw.jit
 def hinted(x, out, HINT: tl.constexpr, AMOUNT: tl.constexpr):
     i = tl.arange(0, 8)

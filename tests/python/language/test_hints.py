@@ -117,3 +117,110 @@ def test_true_runs_in_a_gather_make_it_wide(target):
     compiled = target.run(kernel, (1,), X, out, ids)
     np.testing.assert_array_equal(out, X[ids])
     assert not target.is_cuda or not re.search(r"ld\.global\.\w16", compiled.asm["ptx"])
+
+
+# ---- assume ----
+
+
+@pytest.mark.parametrize("is_assumed", [False, True])
+def test_an_assumed_multiple_makes_an_access_wide(target, is_assumed):
+    @tw.jit
+    def kernel(x, out, table, IS_ASSUMED: tl.constexpr):
+        i, start = tl.arange(0, 1024), tl.load(table)
+        if IS_ASSUMED:
+            tl.assume(start % 8 == 0)
+        tl.atomic_add(out + i, tl.load(x + start + i))
+
+    x, out = np.float32(X), np.zeros(1024, np.float32)
+    compiled = target.run(kernel, (1,), x, out, np.int32([24]), is_assumed)
+    np.testing.assert_array_equal(out, x[24:1048])
+    assert not target.is_cuda or has_wide_load(compiled) == is_assumed
+
+
+@pytest.mark.parametrize("is_assumed", [False, True])
+def test_an_assumed_range_removes_a_mask(target, is_assumed):
+    @tw.jit
+    def kernel(x, out, table, IS_ASSUMED: tl.constexpr):
+        i, start = tl.arange(0, 64), tl.load(table)
+        if IS_ASSUMED:
+            tl.assume(0 <= start <= 1000)
+        tl.store(out + i, tl.load(x + start + i, mask=start + i < 2048))
+
+    out = np.zeros(64, np.int16)
+    compiled = target.run(kernel, (1,), X, out, np.int32([1000]), is_assumed)
+    np.testing.assert_array_equal(out, X[1000:1064])
+    assert bool(re.search(r"\b(end|mask)=", compiled.asm["optimised_ir"])) != is_assumed
+
+
+def test_an_assumption_says_nothing_where_it_is_not_reached(target):
+    @tw.jit
+    def kernel(x, out, table, trips):
+        i, start = tl.arange(0, 1024), tl.load(table)
+        if trips > 0:
+            tl.assume(start % 16 == 0 and start < 0)
+        for _ in range(trips):
+            tl.assume(start % 16 == 0 and start > 100)
+            tl.store(out + i, tl.load(x + start + i) + 1)
+        tl.store(out + i, tl.load(x + start + i, mask=(start > 0) & (start < 100)))
+        if start == 3:
+            return
+        tl.assume(start % 16 == 0 and start > 100)
+        tl.store(out + i, tl.load(x + start + i) + 2)
+
+    out = np.zeros(1024, np.int16)
+    target.run(kernel, (1,), X, out, np.int32([3]), 0)
+    np.testing.assert_array_equal(out, X[3:1027])
+
+
+def test_the_usual_false_assumptions_about_parameters_are_harmless(target):
+    @tw.jit(do_not_specialize=["stride", "n"])
+    def kernel(x, out, stride, n):
+        tl.assume(stride > 0)
+        tl.assume(n % 16 == 0)
+        i = tl.arange(0, 1024)
+        tl.store(out + i, tl.load(x + n + i) + tl.load(x + 5 + i * stride) + (stride == 0), mask=i < n)
+
+    out = np.zeros(1024, np.int16)
+    target.run(kernel, (1,), X, out, 0, 3)
+    np.testing.assert_array_equal(out[:16], [9, 10, 11] + [0] * 13)
+
+
+# ---- The options of a loop ----
+
+
+@tw.jit
+def total(x, out, n, FORM: tl.constexpr, OPTIONS: tl.constexpr):
+    i = tl.arange(0, 128)
+    weights, sums = tl.load(x + i), tl.zeros((128,), tl.float32)
+    if FORM == "while":
+        row = 0
+        while tl.condition(row < n, **OPTIONS):
+            sums += tl.load(x + row * 128 + i) * tl.abs(weights)
+            row += 1
+    else:
+        for row in tl.range(n, **OPTIONS):
+            if FORM == "break" and row == 100:
+                break
+            sums += tl.load(x + row * 128 + i) * tl.abs(weights)
+    tl.store(out + i, sums)
+
+
+@pytest.mark.parametrize(
+    "form, options, attributes",
+    [
+        ("for", {}, ""),
+        ("for", {"num_stages": 3, "loop_unroll_factor": 4}, "stages=3 unroll=4"),
+        ("for", {"num_stages": 0, "loop_unroll_factor": 0}, "stages=1 unroll=1"),
+        ("for", {"disable_licm": True}, "disable_licm"),
+        ("for", {"flatten": True, "disallow_acc_multi_buffer": True}, "flatten disallow_acc_multi_buffer"),
+        ("for", {"warp_specialize": True}, "warp_specialise"),
+        ("break", {"loop_unroll_factor": 2, "disable_licm": True}, "unroll=2 disable_licm"),
+        ("while", {"disable_licm": True}, "disable_licm"),
+    ],
+)
+def test_the_options_of_a_loop_reach_the_ir_and_change_no_result(target, form, options, attributes):
+    x, out = np.float32(X % 7 - 3).reshape(16, 128), np.zeros(128, np.float32)
+    compiled = target.run(total, (1,), x, out, 11, form, options)
+    np.testing.assert_array_equal(out, x[:11].sum(0) * abs(x[0]))
+    loop = re.search(r"= (?:for|repeat) [^:]*", compiled.asm["ir"])[0]
+    assert re.findall(r"[a-z_]{6,}\S*", loop.replace("repeat", "")) == attributes.split()

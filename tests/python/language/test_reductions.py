@@ -225,6 +225,44 @@ def test_dot_scaled(check, sample):
     check(function, (*packed, scales, *others), (product, product, product.T))
 
 
+def test_dot_scaled_with_batches_float_scales_and_an_accumulator(check, sample):
+    magnitudes = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])
+    codes, scales = sample((2, 2, 32, 16), "uint8", 0, 16), sample((2, 2, 16, 2), "float32", 1, 4)
+    left, start = sample((2, 2, 16, 32), "float16", -4, 5), sample((2, 2, 16, 16), "float32", -9, 9)
+    right = np.append(magnitudes, -magnitudes)[codes] * np.repeat(scales, 16, -1).swapaxes(-1, -2)
+
+    def function(left, along_n, scales, start):
+        return tl.dot_scaled(left, None, "fp16", along_n, scales, "e2m1", start, rhs_k_pack=False)
+
+    packed = (codes[..., ::2] | codes[..., 1::2] << 4).view(np.int8)
+    check(function, (left, packed, scales.astype(float8_e4m3fn), start), np.float32(left @ right + start))
+
+
+def test_the_extreme_scales_of_dot_scaled(check):
+    def function(values, scales):
+        return tl.dot_scaled(values, scales, "bf16", tl.full((32, 16), 1, tl.bfloat16), None, "bf16")
+
+    values, scales = np.full((16, 32), 2.0**100, bfloat16), np.uint8([0, 255] * 8)[:, None]
+    check(function, (values, scales), np.float32([[2.0**-22] * 16, [np.nan] * 16] * 8))
+
+
+@pytest.mark.parametrize(
+    "left, scales, message",
+    [
+        (lambda: tl.zeros((16, 32), tl.uint8), (16, 3), r"a shape such as u8\[16x1\], not u8\[16x3\]"),
+        (lambda: tl.zeros((16, 64), tl.uint8), (16, 2), "not compatible for a matrix product"),
+        (lambda: tl.zeros((16, 32), tl.float32), (16, 1), "needs elements of 8 bits"),
+        (lambda: tl.zeros((32,), tl.uint8), (1,), "needs two axes or more"),
+    ],
+)
+def test_dot_scaled_refuses(evaluate, left, scales, message):
+    def function():
+        return tl.dot_scaled(left(), tl.zeros(scales, tl.uint8), "e4m3", tl.zeros((32, 16), tl.float16), None, "fp16")
+
+    with pytest.raises(tw.CompilationError, match=message):
+        evaluate(function)
+
+
 def test_a_combiner_may_make_a_tile_to_learn_its_type(target):
     @tw.jit
     def combine(left, right):

@@ -13,7 +13,7 @@ from tilewright import _core
 from tilewright._frontend.context import active, current
 from tilewright._frontend.conversions import to_tensor
 from tilewright._frontend.dtypes import int64
-from tilewright._frontend.iterators import RunTimeRange
+from tilewright._frontend.iterators import LoopOptions, RunTimeRange
 from tilewright._frontend.values import is_run_time, tensor
 from tilewright.dist.language._primitives import serve
 from tilewright.errors import UnsupportedLanguageConstruct
@@ -44,7 +44,7 @@ class parallel(RunTimeRange):
         loop_unroll_factor: int | None = None,
         bind_sub_block: bool = False,
     ) -> None:
-        super().__init__(arg1, arg2, step, num_stages)
+        super().__init__(arg1, arg2, step, num_stages, options=LoopOptions(loop_unroll_factor))
         if loop_unroll_factor is not None and not isinstance(loop_unroll_factor, int):
             raise TypeError(f"loop_unroll_factor must be a compile-time integer, not {loop_unroll_factor!r}")
         self.loop_unroll_factor = loop_unroll_factor
