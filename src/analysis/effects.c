@@ -62,13 +62,13 @@ static bool flow_through_regions(tw_origins *origins, const tw_op *op) {
         const tw_region *region = op->regions[side];
         for (int index = 0; index < op->result_count; index++)
             grows |= flow_from(origins, op->results[index], region->last->operands[index]);
-        int skipped = tw_first_carried(op);
-        for (int index = skipped; index < region->arguments.count; index++) {
+        for (int index = tw_first_carried(op); index < region->arguments.count; index++) {
             const tw_value *argument = region->arguments.items[index];
             grows |= flow_from(origins, argument, op->operands[index % op->operand_count]);
             if (op->opcode == TW_OP_MAP)
                 continue;
-            const tw_value *result = op->results[tw_is_loop(op) ? index - skipped : index % op->result_count];
+            const tw_value *result =
+                op->results[tw_is_loop(op) ? tw_carried_index(argument) : index % op->result_count];
             grows |= flow_from(origins, argument, result);
             grows |= flow_from(origins, result, argument);
         }

@@ -302,8 +302,8 @@ static void enter_regions(tw_facts *all, const tw_op *op) {
     const tw_region *region = op->regions[0];
     for (int index = 0; index < region->arguments.count; index++) {
         const tw_value *argument = region->arguments.items[index];
-        if (tw_is_loop(op) && index >= tw_first_carried(op)) {
-            merge(all, argument, *tw_carried_by(op, index - tw_first_carried(op)).initial, true);
+        if (tw_is_loop(op) && tw_carried_index(argument) >= 0) {
+            merge(all, argument, *tw_carried_by(op, tw_carried_index(argument)).initial, true);
             continue;
         }
         all[argument->id] = unknown(argument->type);

@@ -157,9 +157,9 @@ static sample evaluate_afresh(search *self, const tw_value *value, int64_t eleme
         return (sample){(uint64_t)self->trip, MOVES};
     if (owner && owner->opcode == TW_OP_FOR &&
         tw_op_is_inside(owner, self->loop)) /* an inner loop, at its first trip */
-        return value->index < tw_first_carried(owner)
+        return tw_carried_index(value) < 0
                    ? (sample){0}
-                   : evaluate(self, *tw_carried_by(owner, value->index - tw_first_carried(owner)).initial, element);
+                   : evaluate(self, *tw_carried_by(owner, tw_carried_index(value)).initial, element);
     return opaque(self, value, element);
 }
 

@@ -207,6 +207,11 @@ static inline tw_carried tw_carried_by(const tw_op *loop, int index) {
                         loop->results[index]};
 }
 
+/* For a loop's result or an argument of its region, the index to give tw_carried_by; -1 for the trip number. */
+static inline int tw_carried_index(const tw_value *value) {
+    return value->op ? value->index : value->index - tw_first_carried(value->region->owner);
+}
+
 /* Whether `region` is `outer`, or lies in it at any depth. */
 bool tw_region_encloses(const tw_region *outer, const tw_region *region);
 /* Whether `op` lies in a region of `ancestor`, at any depth. */

@@ -137,7 +137,7 @@ static bool advances(const tw_batching *plan, const tw_op *op) {
 static tw_value *compute(const batch *self, const tw_value *value, int trip) {
     const tw_op *op = value->op;
     if (!op)
-        return on_trip(self, *tw_carried_by(self->plan->loop, value->index - 1).yielded, trip - 1);
+        return on_trip(self, *tw_carried_by(self->plan->loop, tw_carried_index(value)).yielded, trip - 1);
     if (trip && self->plan->steps[value->id] && tw_element_bits(value->type) == 64)
         return advance(self, op->results[value->index], trip);
     if (moving_bound(self->plan, op))

@@ -41,9 +41,8 @@ static void need_sources(liveness *self, const tw_value *value) {
     if (op->opcode == TW_OP_IF)
         for (int side = 0; side < 2; side++)
             need_value(self, op->regions[side]->last->operands[value->index]);
-    int index = value->op ? value->index : value->index - tw_first_carried(op);
-    if (tw_is_loop(op) && index >= 0) {
-        tw_carried carried = tw_carried_by(op, index);
+    if (tw_is_loop(op) && tw_carried_index(value) >= 0) {
+        tw_carried carried = tw_carried_by(op, tw_carried_index(value));
         need_value(self, carried.result);
         need_value(self, *carried.initial);
         need_value(self, *carried.yielded);

@@ -40,9 +40,9 @@ static bool is_computed(const tw_value *value) {
 static void hint_initial_value(tw_function *function, const tw_op *hint, const tw_value *value) {
     while (value->region && value->region->owner && tw_is_loop(value->region->owner)) {
         tw_op *loop = value->region->owner;
-        if (value->index < tw_first_carried(loop))
+        if (tw_carried_index(value) < 0)
             return;
-        tw_value **initial = tw_carried_by(loop, value->index - tw_first_carried(loop)).initial;
+        tw_value **initial = tw_carried_by(loop, tw_carried_index(value)).initial;
         value = before_hints(*initial);
         if (is_computed(value)) {
             tw_cursor cursor = tw_cursor_before(function, loop);

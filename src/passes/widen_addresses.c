@@ -76,8 +76,8 @@ static int sources_of(const widener *self, const tw_value *value, tw_value *sour
         for (int side = 0; side < 2; side++)
             sources[side] = op->regions[side]->last->operands[value->index];
         return 2;
-    } else if (tw_is_loop(op) && (value->op || value->index >= tw_first_carried(op))) {
-        tw_carried carried = tw_carried_by(op, value->op ? value->index : value->index - tw_first_carried(op));
+    } else if (tw_is_loop(op) && tw_carried_index(value) >= 0) {
+        tw_carried carried = tw_carried_by(op, tw_carried_index(value));
         sources[0] = value->op ? carried.argument : *carried.initial;
         sources[1] = *carried.yielded;
         return 2;
