@@ -50,7 +50,7 @@ enum { TW_IGNORE_ONE = 1, TW_IGNORE_ALIGNMENT = 2, TW_IGNORE_SIGN = 4, TW_IGNORE
  * and fails with TW_ERROR_EXECUTION at the first mistake. */
 typedef enum tw_checking {
     TW_CHECK_NOTHING,
-    TW_CHECK_ACCESSES, /* bounds and int32 overflow; on the CPU, races and hints too */
+    TW_CHECK_ACCESSES, /* bounds, assertions and assumptions; on the CPU, races and hints too */
     TW_CHECK_NAN
 } tw_checking;
 
