@@ -67,9 +67,13 @@ class Guards:
             if self.watch(home, name) and is_neighbour:
                 self.watch_function(value)
 
-    def have_changed(self) -> bool:
-        now = ((read_variable(home, name), old) for home, name, old in list(self._seen.values()))
-        return any(new is not MISSING and not is_same_constant(old, new) for new, old in now)
+    def first_change(self) -> tuple[str, Any, Any] | None:
+        """The name, old value and new value of a variable that no longer holds the same constant."""
+        for home, name, old in list(self._seen.values()):
+            new = read_variable(home, name)
+            if new is not MISSING and not is_same_constant(old, new):
+                return name, old, new
+        return None
 
     def current(self) -> tuple[tuple[Home, str, Any], ...]:
         """Each variable with the object that it holds now, which the extension compares by identity."""

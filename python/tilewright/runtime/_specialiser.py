@@ -118,7 +118,7 @@ class Specialiser:
     def _specialise(self, key: Any, values: tuple[Any, ...], given: dict[str, Any], device: int) -> Entry:
         function = self.function
         entry = self.table.get(key)
-        if entry is None or entry.watched.have_changed():
+        if entry is None or entry.watched.first_change():
             entries = [
                 entry_for(value, kind, parameter.is_const)
                 for parameter, kind, value in zip(function.params, self.kinds, values, strict=True)

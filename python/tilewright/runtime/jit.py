@@ -204,6 +204,11 @@ class JITFunction(KernelSource, KernelInterface[T]):
         """Call `hook` with the arguments of each launch, before it."""
         self.pre_run_hooks.append(hook)
 
+    def changed_global(self) -> tuple[str, Any, Any] | None:
+        """The name, old value and new value of an outer variable that has changed since it was compiled in."""
+        entries = [entry for specialiser in self._specialisers for entry in specialiser.table.values()]
+        return next(filter(None, (entry.watched.first_change() for entry in entries)), None)
+
     def _unsafe_update_src(self, text: str) -> None:
         super()._unsafe_update_src(text)
         for specialiser in self._specialisers:

@@ -128,3 +128,15 @@ def test_constants_that_compare_equal_are_told_apart(monkeypatch, wrapper, is_gl
         for value, wanted in values:
             monkeypatch.setitem(globals(), "OUTER", wrap(value))
             assert launch(kernel, None if is_global else wrap(value)) == wanted
+
+
+def test_a_kernel_names_the_global_that_has_changed(monkeypatch):
+    @tw.jit
+    def kernel(out):
+        tl.store(out, OUTER)
+
+    monkeypatch.setitem(globals(), "OUTER", 3)
+    assert (launch(kernel), kernel.changed_global()) == (3, None)
+    monkeypatch.setitem(globals(), "OUTER", 4)
+    assert kernel.changed_global() == ("OUTER", 3, 4)
+    assert (launch(kernel), kernel.changed_global()) == (4, None)
