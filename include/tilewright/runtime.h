@@ -88,7 +88,8 @@ typedef enum tw_stage {
     TW_STAGE_IR,           /* as written */
     TW_STAGE_OPTIMISED_IR, /* as the back end receives it */
     TW_STAGE_SOURCE,       /* C or PTX */
-    TW_STAGE_BINARY        /* what is loaded: a shared object, a cubin, or PTX that the driver will assemble */
+    TW_STAGE_BINARY,       /* what is loaded: a shared object, a cubin, or PTX that the driver will assemble */
+    TW_STAGE_TARGET_IR     /* as the source is printed from it: the GPU level on CUDA, and else the optimised IR */
 } tw_stage;
 
 typedef struct tw_variant_info {

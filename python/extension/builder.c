@@ -486,12 +486,6 @@ METHOD(lane) {
     return tw_give_value(self, tw_build_lane(self->builder));
 }
 
-METHOD(order_accesses) {
-    if (!PARSE("") || !tw_is_building(self))
-        return NULL;
-    return tw_give_nothing(self, tw_builder_order_accesses(self->builder));
-}
-
 METHOD(check_parallel) {
     int binds_lanes;
     if (!PARSE("p", &binds_lanes) || !tw_is_building(self))
@@ -531,22 +525,53 @@ METHOD(remote) {
 #define ENTRY(name) \
     { #name, (PyCFunction)method_##name, METH_VARARGS, NULL }
 
-static PyMethodDef methods[] = {ENTRY(locate),        ENTRY(finish),         ENTRY(parameter),
-                                ENTRY(typed),         ENTRY(full),           ENTRY(program_id),
-                                ENTRY(program_count), ENTRY(range),          ENTRY(elementwise),
-                                ENTRY(cast),          ENTRY(bitcast),        ENTRY(library_call),
-                                ENTRY(assembly),      ENTRY(hint),           ENTRY(broadcast),
-                                ENTRY(reshape),       ENTRY(transpose),      ENTRY(concatenate),
-                                ENTRY(gather),        ENTRY(slice),          ENTRY(histogram),
-                                ENTRY(dot),           ENTRY(load),           ENTRY(store),
-                                ENTRY(atomic),        ENTRY(barrier),        ENTRY(print),
-                                ENTRY(check),         ENTRY(trip_count),     ENTRY(begin_for),
-                                ENTRY(begin_repeat),  ENTRY(begin_map),      ENTRY(end),
-                                ENTRY(begin_reduce),  ENTRY(begin_scan),     ENTRY(begin_if),
-                                ENTRY(enter_branch),  ENTRY(end_if),         ENTRY(abandon),
-                                ENTRY(extern_call),   ENTRY(world),          ENTRY(remote),
-                                ENTRY(lane),          ENTRY(order_accesses), ENTRY(check_parallel),
-                                ENTRY(assume),        ENTRY(dot_scaled),     ENTRY(set_loop_options),
+static PyMethodDef methods[] = {ENTRY(locate),
+                                ENTRY(finish),
+                                ENTRY(parameter),
+                                ENTRY(typed),
+                                ENTRY(full),
+                                ENTRY(program_id),
+                                ENTRY(program_count),
+                                ENTRY(range),
+                                ENTRY(elementwise),
+                                ENTRY(cast),
+                                ENTRY(bitcast),
+                                ENTRY(library_call),
+                                ENTRY(assembly),
+                                ENTRY(hint),
+                                ENTRY(broadcast),
+                                ENTRY(reshape),
+                                ENTRY(transpose),
+                                ENTRY(concatenate),
+                                ENTRY(gather),
+                                ENTRY(slice),
+                                ENTRY(histogram),
+                                ENTRY(dot),
+                                ENTRY(load),
+                                ENTRY(store),
+                                ENTRY(atomic),
+                                ENTRY(barrier),
+                                ENTRY(print),
+                                ENTRY(check),
+                                ENTRY(trip_count),
+                                ENTRY(begin_for),
+                                ENTRY(begin_repeat),
+                                ENTRY(begin_map),
+                                ENTRY(end),
+                                ENTRY(begin_reduce),
+                                ENTRY(begin_scan),
+                                ENTRY(begin_if),
+                                ENTRY(enter_branch),
+                                ENTRY(end_if),
+                                ENTRY(abandon),
+                                ENTRY(extern_call),
+                                ENTRY(world),
+                                ENTRY(remote),
+                                ENTRY(lane),
+                                ENTRY(check_parallel),
+                                ENTRY(assume),
+                                ENTRY(dot_scaled),
+                                ENTRY(set_loop_options),
                                 {NULL, NULL, 0, NULL}};
 
 static PyObject *builder_create(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {

@@ -13,7 +13,7 @@ static bool has_own_effect(const tw_op *op) {
     case TW_OP_PRINT:
     case TW_OP_REPORT:
     case TW_OP_ASSERT: return true;
-    default: return tw_op_has(op, TW_OP_WRITES);
+    default: return tw_op_has(op, TW_OP_WRITES | TW_OP_HAS_EFFECT);
     }
 }
 

@@ -8,6 +8,8 @@
 
 #include "analysis/effects.h"
 
+#define TW_EVERY_ORIGIN (~(tw_origins)0)
+
 typedef struct tw_hazards {
     const tw_origins *origins; /* by value id */
     const int *uses;

@@ -1,12 +1,17 @@
 /* pressure.c: a backward walk finds each value's share of elements and its last use; a forward one adds them up. */
 #include "analysis/pressure.h"
 
+#include "ir/view.h"
+
 enum {
     BLOCK_REGISTERS = 65536,
     THREAD_REGISTERS = 255,
     UNSEEN_REGISTERS = 16, /* for the thread's coordinates and addresses, which are no values of the IR */
-    USUAL_RUN = 4          /* adjacent elements of the last axis that a thread holds */
+    USUAL_RUN = 4,         /* adjacent elements that a thread holds of a tile that is loaded or stored */
+    ROW_THREADS = 4,       /* that share a row of a dot's result */
+    SHAPE_BITS = 16
 };
+enum { IS_ACCESSED = 1, IS_PRODUCT = 2 };
 
 typedef struct estimator {
     tw_pressure result;
@@ -14,6 +19,8 @@ typedef struct estimator {
     int *first, *last; /* by op id: its position in the walk, and that of the last op in its regions */
     int *dies;         /* by value id: the position of its last use */
     int *change;       /* by position: in the registers in use */
+    bool *is_staged;   /* by value id: a dot reads it from shared memory */
+    unsigned shapes[SHAPE_BITS][SHAPE_BITS];
 } estimator;
 
 static void number(estimator *self, const tw_region *region) {
@@ -37,14 +44,49 @@ static bool renames(const tw_op *op) {
            op->opcode == TW_OP_HINT;
 }
 
+bool tw_is_held_for_free(const tw_value *value) {
+    return tw_is_bool(value->type) || (value->op && (renames(value->op) || value->op->opcode == TW_OP_IOTA));
+}
+
+/* Tiles of one shape tend to share a layout, so a matrix is known by the logarithms of its extents. */
+static unsigned *uses_of_shape(estimator *self, tw_type type) {
+    int columns = type.rank ? tw_log2(type.shape[type.rank - 1]) : 0;
+    int rows = tw_log2(tw_element_count(type)) - columns;
+    return &self->shapes[tw_min(tw_max(rows, 0), SHAPE_BITS - 1)][tw_min(columns, SHAPE_BITS - 1)];
+}
+
+static void note_shapes(estimator *self, const tw_op *op) {
+    if (tw_is_view_op(op))
+        *uses_of_shape(self, op->operands[TW_VIEW_VALUE]->type) |= IS_ACCESSED;
+    if (op->opcode != TW_OP_DOT)
+        return;
+    *uses_of_shape(self, op->results[0]->type) |= IS_PRODUCT;
+    for (int side = 0; side < 2; side++) {
+        const tw_value *operand = op->operands[side];
+        while (operand->op && renames(operand->op))
+            operand = operand->op->operands[0];
+        self->is_staged[operand->id] = tw_defined_by(operand, TW_OP_VIEW_LOAD);
+    }
+}
+
+/* How many of a tile's rows a thread has elements in. A tile that is neither multiplied nor accessed has no runs. */
+static int64_t rows_held(estimator *self, const tw_value *tile) {
+    int64_t held = self->result.elements[tile->id], columns = tile->type.shape[tile->type.rank - 1];
+    unsigned uses = *uses_of_shape(self, tile->type);
+    int64_t run = uses & IS_PRODUCT ? columns / ROW_THREADS : uses & IS_ACCESSED ? USUAL_RUN : 1;
+    return tw_max(held / tw_max(tw_max(run, columns / self->threads), 1), tw_min(held, uses & IS_PRODUCT ? 2 : 1));
+}
+
 /* How many elements of `operand` a thread needs for its share of the op's result. */
-static int64_t needed_of(const estimator *self, const tw_op *op, const tw_value *operand) {
-    if (!renames(op) && !tw_op_has(op, TW_OP_IS_ELEMENTWISE))
+static int64_t needed_of(estimator *self, const tw_op *op, const tw_value *operand) {
+    tw_type type = operand->type;
+    if (!type.rank || (!renames(op) && !tw_op_has(op, TW_OP_IS_ELEMENTWISE)))
         return 1;
     int held = self->result.elements[op->results[0]->id];
-    tw_type type = operand->type;
-    bool is_row = op->opcode == TW_OP_BROADCAST && type.rank && type.shape[type.rank - 1] == tw_element_count(type);
-    return is_row ? tw_min(held, USUAL_RUN) : held;
+    if (op->opcode != TW_OP_BROADCAST)
+        return held;
+    int64_t rows = rows_held(self, op->results[0]), columns = type.shape[type.rank - 1];
+    return columns == 1 ? rows : columns == tw_element_count(type) ? held / rows : held;
 }
 
 /* A value that a loop uses, but that is made outside it, lasts until that loop ends. */
@@ -59,8 +101,7 @@ static int end_of_use(const estimator *self, const tw_op *op, const tw_value *op
 
 static void define(estimator *self, const tw_value *value, int position) {
     hold(self, value, 1);
-    bool is_free = value->op && (renames(value->op) || value->op->opcode == TW_OP_IOTA);
-    if (is_free || tw_is_bool(value->type) || self->dies[value->id] <= position)
+    if (tw_is_held_for_free(value) || self->is_staged[value->id] || self->dies[value->id] <= position)
         return;
     self->change[position + 1] += tw_registers_of(&self->result, value);
     self->change[self->dies[value->id] + 1] -= tw_registers_of(&self->result, value);
@@ -103,8 +144,11 @@ tw_pressure tw_estimate_pressure(tw_function *function, int threads) {
                       .first = TW_NEW(arena, int, function->op_count),
                       .last = TW_NEW(arena, int, function->op_count),
                       .dies = TW_NEW(arena, int, function->value_count),
+                      .is_staged = TW_NEW(arena, bool, function->value_count),
                       .change = TW_NEW(arena, int, function->op_count + 1)};
     number(&self, function->body);
+    TW_WALK (op, function->body)
+        note_shapes(&self, op);
     find_lifetimes(&self, function->body);
     int in_use = UNSEEN_REGISTERS;
     self.result.peak = add_up(&self, function->body, &in_use);

@@ -17,6 +17,8 @@ typedef struct tw_pressure {
 
 /* Covers the ops and values that exist now. */
 tw_pressure tw_estimate_pressure(tw_function *function, int threads);
+/* Whether the value is a mask, a coordinate or another value under a new shape, which add nothing to the estimate. */
+bool tw_is_held_for_free(const tw_value *value);
 
 /* An element narrower than a register is taken to fill one. */
 static inline int tw_registers_of(const tw_pressure *pressure, const tw_value *value) {

@@ -38,6 +38,12 @@ static void compare(tw_facts *facts, tw_opcode opcode, const tw_facts *left, con
     narrow_to(facts, holds, !fails);
 }
 
+/* Whether a difference has the form max(x, y) - y. */
+static bool never_falls_short(const tw_op *difference) {
+    const tw_op *larger = tw_defined_by(difference->operands[0], TW_OP_MAX);
+    return larger && (larger->operands[0] == difference->operands[1] || larger->operands[1] == difference->operands[1]);
+}
+
 static void infer_binary(tw_facts *facts, const tw_op *op, const tw_facts *left, const tw_facts *right) {
     tw_type type = op->operands[0]->type;
     bool natural = left->lowest >= 0 && right->lowest >= 0;
@@ -46,15 +52,19 @@ static void infer_binary(tw_facts *facts, const tw_op *op, const tw_facts *left,
         return;
     switch (op->opcode) {
     case TW_OP_ADD: narrow_to(facts, (wide)left->lowest + right->lowest, (wide)left->highest + right->highest); break;
-    case TW_OP_SUB: narrow_to(facts, (wide)left->lowest - right->highest, (wide)left->highest - right->lowest); break;
+    case TW_OP_SUB:
+        narrow_to(facts, never_falls_short(op) ? 0 : (wide)left->lowest - right->highest,
+                  (wide)left->highest - right->lowest);
+        break;
     case TW_OP_MUL: multiply(facts, left, right->lowest, right->highest); break;
     case TW_OP_SHL:
         if (shifts_within)
             multiply(facts, left, (wide)1 << right->lowest, (wide)1 << right->highest);
         break;
     case TW_OP_SHR:
-        if (shifts_within && left->lowest >= 0)
-            narrow_to(facts, left->lowest >> right->highest, left->highest >> right->lowest);
+        if (shifts_within)
+            narrow_to(facts, left->lowest >> (left->lowest < 0 ? right->lowest : right->highest),
+                      left->highest >> (left->highest < 0 ? right->highest : right->lowest));
         break;
     case TW_OP_DIV:
         if (right->lowest > 0)

@@ -1,6 +1,6 @@
 /* cores.h: what languages written for an Ascend core ask of the builder. It all ends as ordinary IR.
  *
- * Such a core has two vector lanes, and its compiler orders a program's accesses to memory by itself.
+ * Such a core has two vector lanes.
  */
 #ifndef TW_ASCEND_CORES_H
 #define TW_ASCEND_CORES_H
@@ -9,13 +9,10 @@
 
 /* The lane, an i32 that is 0 or 1. Whatever depends on it runs once for each lane; see lanes.c. */
 tw_value *tw_build_lane(tw_builder *builder);
-/* Have the finished kernel's accesses through any one parameter happen in program order, with no barrier written. */
-bool tw_builder_order_accesses(tw_builder *builder);
 /* Refuse the `for` that has just been closed unless a core could run its trips in parallel; see parallel.c. */
 bool tw_builder_check_parallel(tw_builder *builder, bool binds_lanes);
 
 /* For tw_builder_finish. */
 void tw_expand_lanes(tw_function *function, tw_value *lane);
-void tw_order_accesses(tw_function *function);
 
 #endif

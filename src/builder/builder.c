@@ -44,8 +44,6 @@ static bool close_kernel(tw_builder *builder) {
     tw_emit_op(&builder->cursor, TW_OP_YIELD, NULL, 0, NULL);
     if (builder->lane)
         tw_expand_lanes(builder->cursor.function, builder->lane);
-    if (builder->orders_accesses)
-        tw_order_accesses(builder->cursor.function);
     tw_verify(builder->cursor.function, TW_ERROR_PROGRAM);
     tw_record_parameter_access(builder->cursor.function);
     return true;

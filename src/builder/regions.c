@@ -39,9 +39,8 @@ static tw_value *count_upward(tw_cursor *cursor, tw_value *low, tw_value *high, 
         return high;
     tw_scalar magnitude = tw_integer_scalar(tw_element_bits(type), false);
     tw_value *last = tw_emit_with_integer(cursor, TW_OP_SUB, high, 1);
-    /* This changes no count, but lets the range analysis see that the loop's index does not wrap. */
-    if (low->kind == TW_VALUE_CONSTANT)
-        last = tw_emit_binary(cursor, TW_OP_MAX, last, low);
+    /* This changes no count, but lets the range analysis bound it, and see that the loop's index does not wrap. */
+    last = tw_emit_binary(cursor, TW_OP_MAX, last, low);
     tw_value *count = tw_emit_convert(cursor, tw_emit_binary(cursor, TW_OP_SUB, last, low), magnitude);
     count = tw_emit_binary(cursor, TW_OP_DIV, count, tw_emit_convert(cursor, stride, magnitude));
     count = tw_emit_with_integer(cursor, TW_OP_ADD, count, 1);

@@ -10,7 +10,6 @@ struct tw_builder {
     tw_error error;
     int depth;      /* of open regions */
     tw_value *lane; /* see ascend/cores.h, for the next too */
-    bool orders_accesses;
 };
 
 /* Opens every public call: refuses to go on after an error, and catches the next one. */

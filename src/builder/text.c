@@ -1,7 +1,11 @@
 /* text.c: a kernel from IR text, finished as the builder finishes its own. */
 #include "analysis/effects.h"
 
-static void record_access(void *function) {
+static void record_access(void *data) {
+    tw_function *function = data;
+    if (function->warps)
+        tw_fail(function->arena, TW_ERROR_ARGUMENT, function->body->first->location,
+                "this is a dump of the GPU level, which cannot be compiled again: use the kernel's IR as written");
     tw_record_parameter_access(function);
 }
 

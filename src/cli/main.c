@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "analysis/effects.h"
 #include "cli/options.h"
 #include "runtime/kernel.h"
 #include "support/text.h"
@@ -53,19 +54,38 @@ static void trace(const job *j, const char *pass) {
     free(text);
 }
 
+static bool after_gpu_pass(void *data, const tw_gpu_pass *pass) {
+    const job *j = data;
+    if (j->options.traces)
+        trace(j, pass->name);
+    return pass != j->options.last_gpu_pass;
+}
+
+static void run_pass(const job *j, twc_pass pass) {
+    if (pass.gpu) {
+        tw_gpu gpu = tw_cuda_start(j->function, &j->options.cuda);
+        tw_gpu_run(&gpu, pass.gpu);
+    } else if (j->function->warps) {
+        tw_fail(j->function->arena, TW_ERROR_ARGUMENT, TW_NOWHERE,
+                "%s cannot run at the GPU level: name GPU passes with --passes", pass.neutral->name);
+    } else {
+        pass.neutral->run(j->function);
+    }
+    if (j->options.traces)
+        trace(j, pass.gpu ? pass.gpu->name : pass.neutral->name);
+    tw_verify(j->function, TW_ERROR_INTERNAL);
+}
+
 static void compile(void *data) {
     job *j = data;
     const twc_options *options = &j->options;
-    for (int i = 0; i < options->pass_count; i++) {
-        options->passes[i]->run(j->function);
-        if (options->traces)
-            trace(j, options->passes[i]->name);
-        tw_verify(j->function, TW_ERROR_INTERNAL);
-    }
-    if (options->product == TWC_PTX) {
-        tw_cuda_output output = {0};
-        tw_cuda_generate(j->function, &options->cuda, &output);
-        j->source = output.ptx;
+    tw_record_parameter_access(j->function);
+    for (int i = 0; i < options->pass_count; i++)
+        run_pass(j, options->passes[i]);
+    if (options->product == TWC_PTX || options->product == TWC_GPU_IR) {
+        tw_gpu gpu = tw_cuda_start(j->function, &options->cuda);
+        tw_gpu_lower(&gpu, after_gpu_pass, j);
+        j->source = options->product == TWC_PTX ? tw_cuda_emit(&gpu).ptx : NULL;
     } else if (options->product != TWC_IR) {
         const tw_cpu_plan *plan = tw_cpu_make_plan(j->function, &options->cpu);
         j->source = options->product == TWC_CPU_PLAN ? tw_cpu_print_plan(plan) : tw_cpu_emit(plan);
@@ -93,11 +113,12 @@ static bool run(job *j, tw_error *error) {
     if (!tw_protect(&j->arena, error, read_input, j))
         return false;
     const char *name = is_standard_stream(options->input) ? "<stdin>" : options->input;
-    j->function = tw_function_parse(j->input.data, j->input.length, name, error);
+    j->function = tw_parse(j->input.data, j->input.length, name, error);
     if (!j->function || !tw_protect(j->function->arena, error, compile, j))
         return false;
     switch (options->product) {
-    case TWC_IR: return write_ir(j, error);
+    case TWC_IR:
+    case TWC_GPU_IR: return write_ir(j, error);
     case TWC_SHARED_OBJECT: return write_shared_object(j, error);
     default: return write_output(options->output, j->source, strlen(j->source), error);
     }

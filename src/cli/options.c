@@ -16,7 +16,8 @@ static const char usage[] =
     "Read a kernel as IR text ('-' for standard input), check it, optimise it and write it out.\n"
     "\n"
     "  -o, --output FILE         where to write; standard output by default\n"
-    "      --emit KIND           ir, c, ptx, so or plan (the CPU's); by default FILE's suffix, or else ir\n"
+    "      --emit KIND           ir, c, ptx, so, plan (the CPU's) or gpu (the IR after the GPU's passes);\n"
+    "                            by default FILE's suffix, or else ir\n"
     "      --after PASS          stop the pipeline after this pass first runs (ir only)\n"
     "      --passes A,B,...      run these passes and not the pipeline; '' runs none (ir only)\n"
     "      --trace               print the IR to standard error after each pass\n"
@@ -44,7 +45,8 @@ static const struct option known_options[] = {{"output", required_argument, NULL
                                               {0}};
 
 static const char *const product_names[] = {
-    [TWC_IR] = "ir", [TWC_C] = "c", [TWC_PTX] = "ptx", [TWC_SHARED_OBJECT] = "so", [TWC_CPU_PLAN] = "plan"};
+    [TWC_IR] = "ir",         [TWC_C] = "c",       [TWC_PTX] = "ptx", [TWC_SHARED_OBJECT] = "so",
+    [TWC_CPU_PLAN] = "plan", [TWC_GPU_IR] = "gpu"};
 
 static _Noreturn TW_PRINTF(1, 2) void refuse(const char *format, ...) {
     va_list arguments;
@@ -59,6 +61,9 @@ static _Noreturn TW_PRINTF(1, 2) void refuse(const char *format, ...) {
 static _Noreturn void help(void) {
     printf("%s\nPasses:", usage);
     for (const tw_pass *pass = tw_passes; pass->name; pass++)
+        printf(" %s", pass->name);
+    printf("\nGPU passes:");
+    for (const tw_gpu_pass *pass = tw_gpu_pipeline; pass->name; pass++)
         printf(" %s", pass->name);
     printf("\nInstruction sets:");
     for (int isa = 0; isa < TW_ISA_COUNT; isa++)
@@ -91,7 +96,7 @@ static int parse_number(const char *option, int lowest, int highest) {
     return (int)number;
 }
 
-static void add_pass(twc_options *options, const tw_pass *pass) {
+static void add_pass(twc_options *options, twc_pass pass) {
     if (options->pass_count == TWC_MAX_PASSES)
         refuse("at most %d passes can be run", TWC_MAX_PASSES);
     options->passes[options->pass_count++] = pass;
@@ -100,8 +105,8 @@ static void add_pass(twc_options *options, const tw_pass *pass) {
 static void choose_listed_passes(twc_options *options, char *names) {
     char *rest = NULL;
     for (char *name = strtok_r(names, ",", &rest); name; name = strtok_r(NULL, ",", &rest)) {
-        const tw_pass *pass = tw_pass_named(name);
-        if (!pass)
+        twc_pass pass = {tw_pass_named(name), tw_gpu_pass_named(name)};
+        if (!pass.neutral && !pass.gpu)
             refuse("there is no pass '%s'", name);
         add_pass(options, pass);
     }
@@ -110,12 +115,16 @@ static void choose_listed_passes(twc_options *options, char *names) {
 static void choose_pipeline(twc_options *options, const char *last_or_null) {
     for (const tw_pass *const *list = tw_pipeline; *list; list++)
         for (const tw_pass *pass = *list; pass->name; pass++) {
-            add_pass(options, pass);
+            add_pass(options, (twc_pass){pass, NULL});
             if (last_or_null && strcmp(pass->name, last_or_null) == 0)
                 return;
         }
-    if (last_or_null)
+    if (!last_or_null)
+        return;
+    options->last_gpu_pass = tw_gpu_pass_named(last_or_null);
+    if (!options->last_gpu_pass)
         refuse("the pipeline has no pass '%s'", last_or_null);
+    options->product = TWC_GPU_IR;
 }
 
 static tw_isa host_isa(void) {

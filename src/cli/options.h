@@ -8,16 +8,23 @@
 
 enum { TWC_MAX_PASSES = 64 };
 
-typedef enum twc_product { TWC_IR, TWC_C, TWC_PTX, TWC_SHARED_OBJECT, TWC_CPU_PLAN } twc_product;
+typedef enum twc_product { TWC_IR, TWC_C, TWC_PTX, TWC_SHARED_OBJECT, TWC_CPU_PLAN, TWC_GPU_IR } twc_product;
+
+/* One of the two is NULL. */
+typedef struct twc_pass {
+    const tw_pass *neutral;
+    const tw_gpu_pass *gpu;
+} twc_pass;
 
 typedef struct twc_options {
     const char *input, *output; /* "-" for a standard stream */
     twc_product product;
-    const tw_pass *passes[TWC_MAX_PASSES];
+    twc_pass passes[TWC_MAX_PASSES];
     int pass_count;
+    const tw_gpu_pass *last_gpu_pass; /* if the GPU's pipeline follows those, and stops early */
     bool traces, with_lines;
     tw_cpu_options cpu;
-    tw_cuda_options cuda;
+    tw_gpu_options cuda;
 } twc_options;
 
 /* Exits after --help, or with status 2 after a mistake. */

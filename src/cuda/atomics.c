@@ -1,25 +1,21 @@
-/* atomics.c: atomic operations on global memory.
- *
- * The elements themselves are relaxed. Release is a barrier and one fence before them all, and acquire one fence and a
- * barrier after them, so that the ordering covers the whole program and is paid for once.
- */
+/* atomics.c: atomic operations on global memory. All are relaxed: gpu/insert_fences.c has added what orders them. */
 #include <inttypes.h>
 
-#include "cuda/generator.h"
+#include "cuda/emitter.h"
 
 static const char *const operations[] = {"add", "min", "max", "and", "or", "xor", "exch", "cas"};
 
-static const char *scope_of(const tw_op *op) {
+const char *tw_scope_name(const tw_op *op) {
     return (const char *const[]){"gpu", "cta", "sys"}[op->attributes.scope];
 }
 
 /* The operation and type of the instruction, for `length` elements at once; NULL if there is none. */
-static const char *native_form(tw_generator *self, const tw_op *op, int length) {
-    tw_type type = op->results[0]->type;
+static const char *native_form(tw_emitter *self, const tw_op *op, int length) {
+    tw_type type = op->operands[TW_VIEW_VALUE]->type;
     int width = tw_element_bits(type), kind = op->attributes.atomic;
     if (kind == TW_ATOMIC_ADD && tw_is_float(type)) {
         int words = length * width / 32;
-        if (type.scalar == TW_BF16 && self->options->architecture < 90)
+        if (type.scalar == TW_BF16 && !self->gpu->target->has_vector_atomics)
             return NULL;
         return tw_format(self->arena, "add%s%s.%s%s", width == 16 ? ".noftz" : "",
                          length == 1 || words == 1 ? ""
@@ -33,13 +29,6 @@ static const char *native_form(tw_generator *self, const tw_op *op, int length) 
     return tw_format(self->arena, "%s.%c%d", operations[kind], letter, width);
 }
 
-static int widest_run(const tw_generator *self, const tw_op *op) {
-    tw_type type = op->results[0]->type;
-    if (op->attributes.atomic != TW_ATOMIC_ADD || !tw_is_float(type) || type.scalar == TW_F64)
-        return 1;
-    return self->options->architecture >= 90 ? TW_VECTOR_BYTES / tw_element_bytes(type) : type.scalar == TW_F16 ? 2 : 1;
-}
-
 /* Both operands are extended to 32 bits. */
 static tw_register combine_narrow(tw_ptx *ptx, const tw_op *op, tw_register old, tw_register value,
                                   tw_register expected) {
@@ -48,89 +37,66 @@ static tw_register combine_narrow(tw_ptx *ptx, const tw_op *op, tw_register old,
         return value;
     if (kind == TW_ATOMIC_COMPARE_EXCHANGE)
         return tw_choose(ptx, 32, tw_compute(ptx, 1, "setp.eq.u32 %s, %s", old, expected), value, old);
-    if (tw_is_float(op->results[0]->type))
+    if (tw_is_float(op->operands[TW_VIEW_VALUE]->type))
         return tw_compute(ptx, 32, "fma.rn.bf16x2 %s, %s, %s", old, tw_compute(ptx, 32, "mov.b32 0x3f80"), value);
     return tw_compute(ptx, 32, "%s.%c32 %s, %s", operations[kind], kind > TW_ATOMIC_MAX ? 'b' : 's', old, value);
 }
 
 /* What the hardware lacks is a compare-and-swap loop on the word around the element. */
-static void emulate(tw_generator *self, const tw_op *op, tw_register live, tw_register address, tw_register value,
+static void emulate(tw_emitter *self, const tw_op *op, tw_register live, tw_register address, tw_register value,
                     tw_register expected, tw_register result) {
     tw_ptx *ptx = self->ptx;
-    int width = tw_element_bits(op->results[0]->type), done = tw_skip_unless(ptx, live), again = tw_new_label(ptx);
-    char sign = tw_is_signed(op->results[0]->type) ? 's' : 'u';
+    int width = tw_element_bits(op->operands[TW_VIEW_VALUE]->type), done = tw_skip_unless(ptx, live),
+        again = tw_new_label(ptx);
+    char sign = tw_is_signed(op->operands[TW_VIEW_VALUE]->type) ? 's' : 'u';
     tw_register word = tw_compute(ptx, 64, "and.b64 %s, -4", address);
     tw_register shift =
         tw_compute(ptx, 32, "and.b32 %s, 24",
                    tw_compute(ptx, 32, "shl.b32 %s, 3", tw_compute(ptx, 32, "cvt.u32.u64 %s", address)));
     value = tw_compute(ptx, 32, "cvt.%c32.%c%d %s", sign, sign, width, value);
     expected = expected ? tw_compute(ptx, 32, "cvt.%c32.%c%d %s", sign, sign, width, expected) : NULL;
-    tw_register seen = tw_compute(ptx, 32, "ld.relaxed.%s.global.b32 [%s]", scope_of(op), word);
+    tw_register seen = tw_compute(ptx, 32, "ld.relaxed.%s.global.b32 [%s]", tw_scope_name(op), word);
     tw_place_label(ptx, again);
     tw_register assumed = tw_compute(ptx, 32, "mov.b32 %s", seen),
                 old = tw_compute(ptx, 32, "bfe.%c32 %s, %s, %d", sign, assumed, shift, width);
     tw_register wanted = tw_compute(ptx, 32, "bfi.b32 %s, %s, %s, %d", combine_narrow(ptx, op, old, value, expected),
                                     assumed, shift, width);
-    tw_put(ptx, "atom.relaxed.%s.global.cas.b32 %s, [%s], %s, %s", scope_of(op), seen, word, assumed, wanted);
+    tw_put(ptx, "atom.relaxed.%s.global.cas.b32 %s, [%s], %s, %s", tw_scope_name(op), seen, word, assumed, wanted);
     tw_put_if(ptx, tw_compute(ptx, 1, "setp.ne.u32 %s, %s", seen, assumed), "bra $L%d", again);
     tw_put(ptx, "cvt.u16.u32 %s, %s", result, old);
     tw_place_label(ptx, done);
 }
 
-static tw_tile update_elements(tw_generator *self, const tw_op *op, const tw_layout *layout, const tw_tile *values,
-                               tw_addresses *addresses, tw_register acts) {
+void tw_emit_atomic(tw_emitter *self, const tw_op *op) {
     tw_ptx *ptx = self->ptx;
-    tw_grain grain = tw_grain_of(self->plan, op);
-    uint32_t run_mask =
-        tw_run_mask(addresses->view.type, grain.axis, (int)tw_min(grain.bounded_run, widest_run(self, op)), layout);
+    tw_addresses addresses = tw_address_view(self, op);
+    tw_tile values = tw_tile_of(self, addresses.view.value), old = tw_empty_tile(self, &values.layout, values.width);
+    tw_register acts = tw_is_first_holder(self, &values.layout);
+    uint32_t run_mask = tw_vector_mask(op, op->attributes.vector, &values.layout);
     int length = 1 << __builtin_popcount(run_mask), kind = op->attributes.atomic;
     const char *form = native_form(self, op, length);
-    tw_tile old = tw_empty_tile(self, layout, values->width), expectations = {0};
-    if (kind == TW_ATOMIC_COMPARE_EXCHANGE)
-        expectations = tw_fetch(self, addresses->view.expected, layout);
-    TW_EACH_SUBSET (index, values->register_mask & ~run_mask) {
+    tw_tile expectations =
+        kind == TW_ATOMIC_COMPARE_EXCHANGE ? tw_tile_of(self, addresses.view.expected) : (tw_tile){0};
+    TW_EACH_SUBSET (index, values.register_mask & ~run_mask) {
         tw_register expected = expectations.registers ? *tw_element(&expectations, index) : NULL;
-        tw_vector given = tw_pack_run(self, values, index, run_mask), found = tw_new_vector(ptx, length, values->width);
+        tw_vector given = tw_pack_run(self, &values, index, run_mask), found = tw_new_vector(ptx, length, values.width);
         int64_t constant;
-        tw_register address = tw_address_of(self, addresses, index, &constant),
-                    live = tw_both(ptx, acts, tw_is_live(self, addresses, index, -1));
-        for (int word = 0; word < found.count; word++)
+        tw_register address = tw_address_of(self, &addresses, index, &constant),
+                    live = tw_both(ptx, acts, tw_is_live(self, &addresses, index, -1));
+        for (int word = 0; word < found.count && op->result_count; word++)
             tw_move(ptx, found.width, found.words[word], "0");
         if (!form)
             emulate(self, op, live, tw_compute(ptx, 64, "add.s64 %s, %" PRId64, address, constant), given.text,
                     expected, found.text);
-        else if (!self->plan->uses[op->results[0]->id] && kind < TW_ATOMIC_EXCHANGE)
-            tw_put_if(ptx, live, "red.relaxed.%s.global.%s [%s+%" PRId64 "], %s", scope_of(op), form, address, constant,
-                      given.text);
+        else if (!op->result_count && kind < TW_ATOMIC_EXCHANGE)
+            tw_put_if(ptx, live, "red.relaxed.%s.global.%s [%s+%" PRId64 "], %s", tw_scope_name(op), form, address,
+                      constant, given.text);
         else
-            tw_put_if(ptx, live, "atom.relaxed.%s.global.%s %s, [%s+%" PRId64 "], %s%s%s", scope_of(op), form,
+            tw_put_if(ptx, live, "atom.relaxed.%s.global.%s %s, [%s+%" PRId64 "], %s%s%s", tw_scope_name(op), form,
                       found.text, address, constant, expected ? expected : "", expected ? ", " : "", given.text);
-        tw_unpack_run(self, &old, index, run_mask, &found);
+        if (op->result_count)
+            tw_unpack_run(self, &old, index, run_mask, &found);
     }
-    return old;
-}
-
-void tw_emit_atomic(tw_generator *self, const tw_op *op) {
-    tw_layout layout = tw_layout_of_access(self, op);
-    tw_tile values = tw_fetch(self, op->operands[TW_VIEW_VALUE], &layout);
-    tw_addresses addresses = tw_address_view(self, op, &layout);
-    tw_register acts = tw_is_first_holder(self, &layout, self->thread_bits);
-    int ordering = op->attributes.ordering;
-    bool is_used = self->plan->uses[op->results[0]->id] > 0;
-    bool releases = ordering == TW_ACQUIRE_RELEASE || ordering == TW_RELEASE;
-    /* A program that ignores the result cannot tell which release it has seen, so there is nothing to acquire. */
-    bool acquires = (ordering == TW_ACQUIRE_RELEASE || ordering == TW_ACQUIRE) && is_used;
-    if (releases && !self->is_divergent)
-        tw_barrier(self);
-    tw_order_access(self, op);
-    if (releases)
-        tw_put_if(self->ptx, acts, "fence.acq_rel.%s", scope_of(op));
-    tw_tile old = update_elements(self, op, &layout, &values, &addresses, acts);
-    if (acquires)
-        tw_put_if(self->ptx, acts, "fence.acq_rel.%s", scope_of(op));
-    if (is_used && acts)
-        old = tw_share(self, &old);
-    else if (acquires && !self->is_divergent)
-        tw_barrier(self);
-    tw_hold(self, op->results[0], old);
+    if (op->result_count)
+        tw_hold(self, op->results[0], old);
 }

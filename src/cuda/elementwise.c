@@ -1,13 +1,13 @@
 /* elementwise.c: the instructions for ops on single elements. Narrow floats go two at a time where they can. */
 #include <inttypes.h>
 
-#include "cuda/generator.h"
+#include "cuda/emitter.h"
 
 /* The instruction without its type, for ops that are one instruction; else NULL. */
-static const char *mnemonic(const tw_generator *self, tw_opcode opcode, tw_type type) {
+static const char *mnemonic(const tw_emitter *self, tw_opcode opcode, tw_type type) {
     bool is_float = tw_is_float(type), is_double = type.scalar == TW_F64;
     /* An instruction that names its rounding is never contracted with its neighbour. */
-    bool is_exact = is_float && self->options->separate_multiply_add;
+    bool is_exact = is_float && self->gpu->options->separate_multiply_add;
     switch (opcode) {
     case TW_OP_ADD: return is_exact ? "add.rn" : "add";
     case TW_OP_SUB: return is_exact ? "sub.rn" : "sub";
@@ -41,7 +41,7 @@ static const char *mnemonic(const tw_generator *self, tw_opcode opcode, tw_type 
     }
 }
 
-static const char *instruction_type(const tw_generator *self, const tw_op *op) {
+static const char *instruction_type(const tw_op *op) {
     tw_type type = op->operands[0]->type;
     int width = tw_element_bits(type);
     if (tw_is_float(type))
@@ -55,10 +55,7 @@ static const char *instruction_type(const tw_generator *self, const tw_op *op) {
     case TW_OP_NEG: is_signed = true; break;
     case TW_OP_MULHI: is_signed = false; break;
     case TW_OP_DIV:
-    case TW_OP_REM: /* unsigned division is the shorter */
-        is_signed &=
-            self->plan->facts[op->operands[0]->id].lowest < 0 || self->plan->facts[op->operands[1]->id].lowest < 0;
-        break;
+    case TW_OP_REM: is_signed &= !op->attributes.is_natural; break;
     default: break;
     }
     return tw_number_type(tw_scalar_type(tw_integer_scalar((int)tw_max(width, 16), is_signed)));
@@ -123,7 +120,7 @@ static int negated_operand(const tw_op *op) {
                : -1;
 }
 
-static tw_register apply(tw_generator *self, const tw_op *op, tw_register *operands) {
+static tw_register apply(tw_emitter *self, const tw_op *op, tw_register *operands) {
     tw_ptx *ptx = self->ptx;
     tw_type type = op->results[0]->type, from = op->operands[0]->type;
     int width = tw_element_bits(type);
@@ -142,6 +139,11 @@ static tw_register apply(tw_generator *self, const tw_op *op, tw_register *opera
         return tw_compute(ptx, 64, "mad.%s %s, %d, %s",
                           tw_element_bits(op->operands[1]->type) == 32 ? "wide.s32" : "lo.s64", operands[1],
                           tw_element_bytes(tw_pointee_type(type)), operands[0]);
+    case TW_OP_MUL:
+        if (op->attributes.is_widening)
+            return tw_compute(ptx, 64, "mul.wide.s32 %s, %s", tw_compute(ptx, 32, "cvt.u32.u64 %s", operands[0]),
+                              tw_compute(ptx, 32, "cvt.u32.u64 %s", operands[1]));
+        break;
     case TW_OP_SHL:
     case TW_OP_SHR:
         if (width != 32)
@@ -163,7 +165,7 @@ static tw_register apply(tw_generator *self, const tw_op *op, tw_register *opera
     const char *name = mnemonic(self, op->opcode, from);
     if (!name)
         return tw_emit_function(self, op->opcode, operands[0]);
-    return instruction(ptx, width, name, instruction_type(self, op), "", operands, op->operand_count);
+    return instruction(ptx, width, name, instruction_type(op), "", operands, op->operand_count);
 }
 
 /* The tile that a cast starts from: 8-bit floats reach f16 in one step, without the f32 in between. */
@@ -184,9 +186,9 @@ static uint32_t pairing_bit(const tw_tile *tile, tw_type type) {
     return bit != lane ? bit : tw_lowest_bit(tile->register_mask);
 }
 
-static void cast_in_pairs(tw_generator *self, const tw_op *op, tw_tile *result) {
+static void cast_in_pairs(tw_emitter *self, const tw_op *op, tw_tile *result) {
     tw_value *source = cast_source(op);
-    tw_tile operand = tw_fetch(self, source, &result->layout);
+    tw_tile operand = tw_tile_of(self, source);
     uint32_t second = pairing_bit(result, source->type);
     TW_EACH_SUBSET (index, result->register_mask & ~second) {
         tw_register pair[2];
@@ -197,14 +199,16 @@ static void cast_in_pairs(tw_generator *self, const tw_op *op, tw_tile *result) 
     }
 }
 
-tw_tile tw_emit_elementwise(tw_generator *self, const tw_op *op, const tw_layout *layout) {
+void tw_emit_elementwise(tw_emitter *self, const tw_op *op) {
     tw_type type = op->results[0]->type, from = op->operands[0]->type;
-    tw_tile result = tw_empty_tile(self, layout, tw_element_bits(type));
+    tw_layout layout = tw_layout_of(op->results[0]);
+    tw_tile result = tw_empty_tile(self, &layout, tw_element_bits(type));
+    tw_hold(self, op->results[0], result);
     if (op->opcode == TW_OP_CAST && (tw_is_float8(from) || tw_is_narrow_float(type))) {
         cast_in_pairs(self, op, &result);
-        return result;
+        return;
     }
-    tw_tile *tiles = tw_fetch_operands(self, op, layout);
+    tw_tile *tiles = tw_operand_tiles(self, op);
     tw_register *operands = TW_NEW(self->arena, tw_register, op->operand_count + 2);
     const char *name = mnemonic(self, op->opcode, type);
     uint32_t second = name && tw_is_narrow_float(type) ? pairing_bit(&result, type) : 0;
@@ -220,5 +224,4 @@ tw_tile tw_emit_elementwise(tw_generator *self, const tw_op *op, const tw_layout
         pair.words[0] = instruction(self->ptx, 32, name, tw_number_type(type), "x2", operands, op->operand_count);
         tw_unpack_run(self, &result, position, second, &pair);
     }
-    return result;
 }

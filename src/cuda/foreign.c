@@ -3,18 +3,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cuda/generator.h"
+#include "cuda/emitter.h"
 
-bool tw_needs_declaring(tw_generator *self, const char *name) {
-    for (int index = 0; index < self->declared.count; index++)
-        if (!strcmp(self->declared.items[index], name))
+bool tw_needs_declaring(tw_emitter *self, const char *name) {
+    for (int index = 0; index < self->needs->declared.count; index++)
+        if (!strcmp(self->needs->declared.items[index], name))
             return false;
-    TW_PUSH(self->arena, self->declared, name);
+    TW_PUSH(self->arena, self->needs->declared, name);
     return true;
 }
 
 /* Opens a block, in which the caller reads `$result`, declared as `result` says, and which it then closes. */
-static void open_call(tw_generator *self, const char *name, const char *result, const tw_register *arguments,
+static void open_call(tw_emitter *self, const char *name, const char *result, const tw_register *arguments,
                       const int *widths, int count) {
     tw_ptx *ptx = self->ptx;
     tw_text parameters = {.arena = self->arena}, names = {.arena = self->arena};
@@ -34,7 +34,7 @@ static void open_call(tw_generator *self, const char *name, const char *result, 
 }
 
 /* `result_width` is 0 for a function that returns nothing. */
-static tw_register call(tw_generator *self, const char *name, int result_width, const tw_register *arguments,
+static tw_register call(tw_emitter *self, const char *name, int result_width, const tw_register *arguments,
                         const int *widths, int count) {
     open_call(self, name, result_width ? tw_format(self->arena, ".param .b%d $result", result_width) : NULL, arguments,
               widths, count);
@@ -45,7 +45,7 @@ static tw_register call(tw_generator *self, const char *name, int result_width, 
 }
 
 /* As in CUDA C: narrow integers travel in 32 bits, and several results are a struct. */
-static void call_library(tw_generator *self, const tw_op *op, tw_register *arguments, const tw_tile *results) {
+static void call_library(tw_emitter *self, const tw_op *op, tw_register *arguments, const tw_tile *results) {
     tw_ptx *ptx = self->ptx;
     int *widths = TW_NEW(self->arena, int, op->operand_count), *offsets = TW_NEW(self->arena, int, op->result_count);
     for (int index = 0; index < op->operand_count; index++) {
@@ -74,31 +74,25 @@ static void call_library(tw_generator *self, const tw_op *op, tw_register *argum
             tw_put(ptx, "ld.param.b%d %s, [$result+%d]", results[index].width, results[index].registers[0],
                    offsets[index]);
     tw_append(&ptx->body, "\t}\n");
-    self->makes_calls = true;
 }
 
-/* Every thread makes a pure call. Any other is made by one, after the program's earlier accesses. */
-void tw_emit_extern(tw_generator *self, const tw_op *op) {
+/* Every thread makes a pure call. Any other is made by one. */
+void tw_emit_extern(tw_emitter *self, const tw_op *op) {
     bool is_single = !op->attributes.is_pure && !self->is_divergent;
-    bool is_ordered = tw_touches_memory(op, TW_OP_READS) && !self->is_divergent;
     tw_register *arguments = TW_NEW(self->arena, tw_register, op->operand_count);
     tw_tile *results = TW_NEW(self->arena, tw_tile, op->result_count);
     for (int index = 0; index < op->operand_count; index++)
         arguments[index] = tw_scalar_of(self, op->operands[index]);
     for (int index = 0; index < op->result_count; index++)
         results[index] = tw_fresh_tile(self, &(tw_layout){0}, tw_element_bits(op->results[index]->type));
-    if (is_ordered)
-        tw_barrier(self);
     int done = tw_skip_unless(self->ptx, is_single ? tw_is_leader(self) : NULL);
     call_library(self, op, arguments, results);
     tw_place_label(self->ptx, done);
-    if (is_ordered)
-        tw_barrier(self);
     for (int index = 0; index < op->result_count; index++)
-        tw_hold(self, op->results[index], is_single ? tw_share(self, &results[index]) : results[index]);
+        tw_hold(self, op->results[index], results[index]);
 }
 
-static const char *c_type(tw_generator *self, const tw_op *op, tw_type type) {
+static const char *c_type(tw_emitter *self, const tw_op *op, tw_type type) {
     if (tw_element_bits(type) < 32)
         tw_fail(self->arena, TW_ERROR_UNSUPPORTED, op->location, "the library function %s cannot take or return %s",
                 op->attributes.text, tw_type_name(self->arena, tw_element_type(type)));
@@ -107,15 +101,15 @@ static const char *c_type(tw_generator *self, const tw_op *op, tw_type type) {
     return type.scalar == TW_F32 ? "float" : "double";
 }
 
-static void define_wrapper(tw_generator *self, const tw_op *op) {
+static void define_wrapper(tw_emitter *self, const tw_op *op) {
     tw_text parameters = {.arena = self->arena}, names = {.arena = self->arena};
     for (int index = 0; index < op->operand_count; index++) {
         tw_append(&parameters, "%s%s x%d", index ? ", " : "", c_type(self, op, op->operands[index]->type), index);
         tw_append(&names, "%sx%d", index ? ", " : "", index);
     }
     const char *result = c_type(self, op, op->results[0]->type), *name = op->attributes.text;
-    tw_append(&self->library, "extern \"C\" __device__ %s __nv_%s(%s);\n", result, name, parameters.data);
-    tw_append(&self->library, "extern \"C\" __device__ %s tw_%s(%s) { return __nv_%s(%s); }\n", result, name,
+    tw_append(&self->needs->library, "extern \"C\" __device__ %s __nv_%s(%s);\n", result, name, parameters.data);
+    tw_append(&self->needs->library, "extern \"C\" __device__ %s tw_%s(%s) { return __nv_%s(%s); }\n", result, name,
               parameters.data, name, names.data);
 }
 
@@ -137,38 +131,54 @@ static const struct {
                     {"float2int_rn", "cvt.rni.s32.f32", 1},
                     {"fast_fdividef", "div.approx.f32", 2}};
 
-tw_register tw_emit_call(tw_generator *self, const tw_op *op, const tw_register *operands) {
+static bool is_named(const tw_op *op, const char *name, int count) {
+    for (int index = 0; index < op->operand_count; index++)
+        if (tw_element_bits(op->operands[index]->type) != 32)
+            return false;
+    return op->operand_count == count && tw_element_bits(op->results[0]->type) == 32 &&
+           !strcmp(op->attributes.text, name);
+}
+
+static const char *instruction_for(const tw_op *op) {
+    for (int index = 0; index < TW_COUNT(instructions); index++)
+        if (is_named(op, instructions[index].name, instructions[index].count))
+            return instructions[index].instruction;
+    return NULL;
+}
+
+bool tw_expands_inline(const tw_op *call) {
+    return instruction_for(call) || is_named(call, "fast_expf", 1) || is_named(call, "expf", 1);
+}
+
+tw_register tw_emit_call(tw_emitter *self, const tw_op *op, const tw_register *operands) {
     const char *name = op->attributes.text;
     int count = op->operand_count, width = tw_element_bits(op->results[0]->type),
         *widths = TW_NEW(self->arena, int, count);
+    if (is_named(op, "fast_expf", 1))
+        return tw_emit_function(self, TW_OP_EXP2, tw_compute(self->ptx, 32, "mul.rn.f32 %s, 0f3FB8AA3B", operands[0]));
+    if (is_named(op, "expf", 1))
+        return tw_emit_precise_exp(self->ptx, operands[0]);
+    if (instruction_for(op))
+        return tw_compute(self->ptx, 32, "%s %s%s%s", instruction_for(op), operands[0], count > 1 ? ", " : "",
+                          count > 1 ? operands[1] : "");
     for (int index = 0; index < count; index++)
         widths[index] = tw_element_bits(op->operands[index]->type);
-    bool is_single = width == 32 && widths[0] == 32 && widths[count - 1] == 32;
-    if (is_single && count == 1 && !strcmp(name, "fast_expf"))
-        return tw_emit_function(self, TW_OP_EXP2, tw_compute(self->ptx, 32, "mul.rn.f32 %s, 0f3FB8AA3B", operands[0]));
-    if (is_single && count == 1 && !strcmp(name, "expf"))
-        return tw_emit_precise_exp(self->ptx, operands[0]);
-    for (int index = 0; is_single && index < TW_COUNT(instructions); index++)
-        if (instructions[index].count == count && !strcmp(instructions[index].name, name))
-            return tw_compute(self->ptx, 32, "%s %s%s%s", instructions[index].instruction, operands[0],
-                              count > 1 ? ", " : "", count > 1 ? operands[1] : "");
     if (tw_needs_declaring(self, tw_format(self->arena, "__nv_%s", name)))
         define_wrapper(self, op);
-    self->makes_calls = true;
     return call(self, tw_format(self->arena, "tw_%s", name), width, operands, widths, count);
 }
 
 /* ---- Inline PTX ---- */
 
 typedef struct bindings {
-    tw_generator *generator;
+    tw_emitter *emitter;
     const tw_op *op;
     const char *constraints; /* those not yet used */
     TW_LIST(tw_register) registers;
 } bindings;
 
 static _Noreturn void refuse_assembly(const bindings *self, const char *reason) {
-    tw_fail(self->generator->arena, TW_ERROR_PROGRAM, self->op->location,
+    tw_fail(self->emitter->arena, TW_ERROR_PROGRAM, self->op->location,
             "inline assembly with the constraints \"%s\": %s", self->op->attributes.constraints, reason);
 }
 
@@ -187,7 +197,7 @@ static int next_constraint(bindings *self, bool is_output) {
 }
 
 static tw_register resized(const bindings *self, tw_register value, int from, int to) {
-    tw_ptx *ptx = self->generator->ptx;
+    tw_ptx *ptx = self->emitter->ptx;
     if (!strcmp(tw_bits_type(from), tw_bits_type(to)))
         return value;
     if (from == 1)
@@ -206,7 +216,7 @@ static int group_size(const bindings *self, int width) {
 }
 
 static void write_assembly(const bindings *self) {
-    tw_text *body = &self->generator->ptx->body;
+    tw_text *body = &self->emitter->ptx->body;
     tw_append(body, "\t{\n");
     for (const char *text = self->op->attributes.text; *text; text++) {
         bool is_braced = text[0] == '$' && text[1] == '{';
@@ -225,32 +235,31 @@ static void write_assembly(const bindings *self) {
     tw_append(body, "\n\t}\n");
 }
 
-static void assemble_pack(tw_generator *generator, const tw_op *op, const tw_tile *operands, tw_tile *results,
-                          int first) {
-    bindings self = {generator, op, op->attributes.constraints, {0}};
-    int pack = op->attributes.pack, *widths = TW_NEW(generator->arena, int, (size_t)pack * op->result_count);
+static void assemble_pack(tw_emitter *emitter, const tw_op *op, const tw_tile *operands, tw_tile *results, int first) {
+    bindings self = {emitter, op, op->attributes.constraints, {0}};
+    int pack = op->attributes.pack, *widths = TW_NEW(emitter->arena, int, (size_t)pack * op->result_count);
     tw_register parts[4];
     for (int index = 0; index < op->result_count; index++)
         for (int done = 0; done < pack; done += group_size(&self, results[index].width)) {
             int width = widths[self.registers.count] = next_constraint(&self, true);
-            TW_PUSH(generator->arena, self.registers, tw_new_register(generator->ptx, width));
+            TW_PUSH(emitter->arena, self.registers, tw_new_register(emitter->ptx, width));
         }
     for (int index = 0; index < op->operand_count; index++) {
         int width = operands[index].width, size = group_size(&self, width);
         for (int done = 0; done < pack; done += size) {
             for (int part = 0; part < size; part++)
                 parts[part] = operands[index].registers[(first + done + part) % operands[index].count];
-            tw_register packed = resized(&self, tw_pack(generator->ptx, parts, size, width), size * width,
-                                         next_constraint(&self, false));
-            TW_PUSH(generator->arena, self.registers, packed);
+            tw_register packed =
+                resized(&self, tw_pack(emitter->ptx, parts, size, width), size * width, next_constraint(&self, false));
+            TW_PUSH(emitter->arena, self.registers, packed);
         }
     }
     write_assembly(&self);
-    TW_CHECK(generator->arena, self.registers.items || !op->result_count);
+    TW_CHECK(emitter->arena, self.registers.items || !op->result_count);
     for (int index = 0, position = 0; index < op->result_count; index++) {
         int width = results[index].width, size = group_size(&self, width);
         for (int done = 0; done < pack; done += size, position++) {
-            tw_unpack(generator->ptx, resized(&self, self.registers.items[position], widths[position], size * width),
+            tw_unpack(emitter->ptx, resized(&self, self.registers.items[position], widths[position], size * width),
                       parts, size, width);
             for (int part = 0; part < size && first + done + part < results[index].count; part++)
                 results[index].registers[first + done + part] = parts[part];
@@ -258,11 +267,9 @@ static void assemble_pack(tw_generator *generator, const tw_op *op, const tw_til
     }
 }
 
-void tw_emit_assembly(tw_generator *self, const tw_op *op) {
-    tw_layout layout = op->result_count    ? tw_layout_of(self, op->results[0])
-                       : op->operand_count ? tw_layout_of_operands(self, op)
-                                           : (tw_layout){0};
-    tw_tile *operands = tw_fetch_operands(self, op, &layout), *results = TW_NEW(self->arena, tw_tile, op->result_count);
+void tw_emit_assembly(tw_emitter *self, const tw_op *op) {
+    tw_layout layout = tw_working_layout(op);
+    tw_tile *operands = tw_operand_tiles(self, op), *results = TW_NEW(self->arena, tw_tile, op->result_count);
     for (int index = 0; index < op->result_count; index++)
         results[index] = tw_empty_tile(self, &layout, tw_element_bits(op->results[index]->type));
     for (int first = 0; first < tw_register_count(&layout); first += op->attributes.pack)
@@ -273,7 +280,7 @@ void tw_emit_assembly(tw_generator *self, const tw_op *op) {
 
 /* ---- Printing and assertions ---- */
 
-tw_register tw_string_address(tw_generator *self, const char *text) {
+tw_register tw_string_address(tw_emitter *self, const char *text) {
     int label = tw_new_label(self->ptx);
     tw_append(&self->ptx->declarations, ".global .align 1 .b8 $string%d[%zu] = {", label, strlen(text) + 1);
     for (; *text; text++)
@@ -283,14 +290,13 @@ tw_register tw_string_address(tw_generator *self, const char *text) {
 }
 
 /* Every argument of vprintf takes 8 bytes here. */
-static void call_vprintf(tw_generator *self, tw_register format, const tw_register *arguments, int count) {
+static void call_vprintf(tw_emitter *self, tw_register format, const tw_register *arguments, int count) {
     tw_ptx *ptx = self->ptx;
     if (tw_needs_declaring(self, "$printed"))
         tw_append(&ptx->prologue, "\t.local .align 8 .b8 $printed[%d];\n", 8 * (TW_MAX_RANK + 5));
     tw_register buffer = tw_compute(ptx, 64, "mov.u64 $printed");
     for (int index = 0; index < count; index++)
         tw_put(ptx, "st.local.b64 [%s+%d], %s", buffer, 8 * index, arguments[index]);
-    self->makes_calls = true;
     call(self, "vprintf", 32, (tw_register[]){format, tw_compute(ptx, 64, "cvta.local.u64 %s", buffer)},
          (int[]){64, 64}, 2);
 }
@@ -307,7 +313,7 @@ static tw_register printable(tw_ptx *ptx, tw_type type, bool hex, tw_register va
                       width == 32 ? value : tw_compute(ptx, 32, "cvt.f32.%s %s", tw_number_type(type), value));
 }
 
-static const char *print_format(tw_generator *self, const tw_op *op, int operand) {
+static const char *print_format(tw_emitter *self, const tw_op *op, int operand) {
     tw_text format = {.arena = self->arena};
     tw_append(&format, "pid (%%llu, %%llu, %%llu)");
     if (!op->operand_count)
@@ -332,7 +338,7 @@ static const char *print_format(tw_generator *self, const tw_op *op, int operand
 }
 
 /* The prefix, with one space before it and, if values follow, one colon after. */
-static const char *print_label(tw_generator *self, const tw_op *op) {
+static const char *print_label(tw_emitter *self, const tw_op *op) {
     const char *label = op->attributes.text + (op->attributes.text[0] == ' ');
     if (!op->operand_count)
         return tw_format(self->arena, " %s", label);
@@ -343,14 +349,14 @@ static const char *print_label(tw_generator *self, const tw_op *op) {
 }
 
 /* The op's `list` holds the shape from before padding. */
-void tw_emit_print(tw_generator *self, const tw_op *op) {
+void tw_emit_print(tw_emitter *self, const tw_op *op) {
     tw_ptx *ptx = self->ptx;
     tw_type type = op->operand_count ? op->operands[0]->type : tw_scalar_type(TW_BOOL);
-    tw_layout layout = op->operand_count ? tw_layout_of_operands(self, op) : (tw_layout){0};
-    tw_tile *tiles = tw_fetch_operands(self, op, &layout);
-    tw_register arguments[TW_MAX_RANK + 5], is_first = tw_is_first_holder(self, &layout, self->thread_bits);
+    tw_layout layout = tw_working_layout(op);
+    tw_tile *tiles = tw_operand_tiles(self, op);
+    tw_register arguments[TW_MAX_RANK + 5], is_first = tw_is_first_holder(self, &layout);
     for (int axis = 0; axis < 3; axis++)
-        arguments[axis] = tw_compute(ptx, 64, "cvt.u64.u32 %s", self->program[axis]);
+        arguments[axis] = tw_compute(ptx, 64, "cvt.u64.u32 %s", tw_program_id(self, axis));
     arguments[3 + type.rank] = tw_string_address(self, print_label(self, op));
     for (int operand = 0; operand < tw_max(op->operand_count, 1); operand++) {
         tw_register format = tw_string_address(self, print_format(self, op, operand));
@@ -374,21 +380,19 @@ void tw_emit_print(tw_generator *self, const tw_op *op) {
     }
 }
 
-void tw_emit_assert(tw_generator *self, const tw_op *op) {
+void tw_emit_assert(tw_emitter *self, const tw_op *op) {
     tw_ptx *ptx = self->ptx;
-    tw_layout layout = tw_layout_of(self, op->operands[0]);
-    tw_tile tile = tw_fetch(self, op->operands[0], &layout);
+    tw_tile tile = tw_tile_of(self, op->operands[0]);
     tw_register holds = NULL;
     for (int slot = 0; slot < tile.count; slot++)
         holds = tw_both(ptx, holds, tile.registers[slot]);
-    int done = tw_skip_unless(ptx, tw_both(ptx, tw_compute(ptx, 1, "not.pred %s", holds),
-                                           tw_is_first_holder(self, &layout, self->thread_bits)));
+    int done = tw_skip_unless(
+        ptx, tw_both(ptx, tw_compute(ptx, 1, "not.pred %s", holds), tw_is_first_holder(self, &tile.layout)));
     tw_register arguments[5] = {tw_string_address(self, op->attributes.text)};
     arguments[1] = tw_string_address(self, op->location.file ? op->location.file : "unknown");
     arguments[2] = tw_compute(ptx, 32, "mov.b32 %d", op->location.line);
-    arguments[3] = tw_string_address(self, self->plan->function->name);
+    arguments[3] = tw_string_address(self, self->gpu->function->name);
     arguments[4] = tw_compute(ptx, 64, "mov.b64 1");
-    self->makes_calls = true;
     call(self, "__assertfail", 0, arguments, (int[]){64, 64, 32, 64, 64}, 5);
     tw_place_label(ptx, done);
 }

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "cuda/generator.h"
+#include "cuda/emitter.h"
 
 static const char *literal(tw_ptx *ptx, double number) {
     return tw_format(ptx->arena, "0f%08" PRIX64, tw_encode_float(TW_F32, number));
@@ -114,7 +114,7 @@ static const double quarter_turns[][2] = {
 
 /* x less a whole number of quarter turns, whose low bits go in `quadrant`. A large x is an integer times 2^(8k), so
  * whole turns can be dropped from the constant beforehand, and the reduction is exact for every float. */
-static tw_register reduce_angle(tw_generator *self, tw_register x, tw_register *quadrant) {
+static tw_register reduce_angle(tw_emitter *self, tw_register x, tw_register *quadrant) {
     tw_ptx *ptx = self->ptx;
     if (tw_needs_declaring(self, "$quarter_turns")) {
         tw_append(&ptx->declarations, ".const .align 16 .b64 $quarter_turns[%d] = {", 2 * TW_COUNT(quarter_turns));
@@ -139,7 +139,7 @@ static tw_register reduce_angle(tw_generator *self, tw_register x, tw_register *
     return tw_compute(ptx, 32, "cvt.rn.f32.f64 %s", tw_compute(ptx, 64, "mul.rn.f64 %s, 0d3FF921FB54442D18", fraction));
 }
 
-static tw_register sine(tw_generator *self, tw_register x, int extra_quarters) {
+static tw_register sine(tw_emitter *self, tw_register x, int extra_quarters) {
     /* (sin(r) / r - 1) / r^2 and cos(r), in r^2, up to r = pi / 4 */
     static const float odd[] = {-1.951074082e-04F, 8.332131431e-03F, -1.666665375e-01F};
     static const float even[] = {2.438217962e-05F, -1.388667850e-03F, 4.166661948e-02F, -5.000000000e-01F, 1};
@@ -157,7 +157,7 @@ static tw_register sine(tw_generator *self, tw_register x, int extra_quarters) {
     return tw_compute(ptx, 32, "xor.b32 %s, %s", result, tw_compute(ptx, 32, "and.b32 %s, 0x80000000", sign));
 }
 
-tw_register tw_emit_function(tw_generator *self, tw_opcode opcode, tw_register operand) {
+tw_register tw_emit_function(tw_emitter *self, tw_opcode opcode, tw_register operand) {
     tw_ptx *ptx = self->ptx;
     switch (opcode) {
     case TW_OP_EXP: return tw_compute(ptx, 32, "ex2.approx.f32 %s", times(ptx, operand, literal(ptx, M_LOG2E)));

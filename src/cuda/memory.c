@@ -1,11 +1,11 @@
 /* memory.c: loads and stores between global memory and registers.
  *
- * Each run that the view's grain allows is one instruction. If the interval may end inside a run, whole runs still go
+ * Each run of a view's `vector` elements is one instruction. If the interval may end inside a run, whole runs still go
  * wide, and the one that is cut is patched element by element, on a path that full tiles jump over.
  */
 #include <inttypes.h>
 
-#include "cuda/generator.h"
+#include "cuda/emitter.h"
 
 typedef struct run {
     uint32_t index;
@@ -18,17 +18,16 @@ typedef struct access {
     const tw_op *op;
     const char *instruction; /* without its type */
     tw_addresses addresses;
-    tw_grain grain;
     uint32_t run_mask;
     int length, width, run_count;
     run *runs;
 } access;
 
-static const char *instruction_of(tw_generator *self, const tw_op *op) {
+static const char *instruction_of(tw_emitter *self, const tw_op *op) {
     static const char *const load_caches[] = {"", ".ca", ".cg", ".cs", ".cv", "", ""};
     static const char *const store_caches[] = {"", "", ".cg", ".cs", "", ".wb", ".wt"};
     static const char *const evictions[] = {"", ".L1::evict_first", ".L1::evict_last"};
-    bool is_load = op->opcode == TW_OP_VIEW_LOAD;
+    bool is_load = op->opcode != TW_OP_VIEW_STORE;
     const char *cache = (is_load ? load_caches : store_caches)[op->attributes.cache];
     if (op->attributes.is_volatile && is_load)
         return "ld.volatile.global";
@@ -36,9 +35,9 @@ static const char *instruction_of(tw_generator *self, const tw_op *op) {
                      *cache ? cache : evictions[op->attributes.eviction]);
 }
 
-static void transfer(tw_generator *self, const access *how, tw_register predicate, const tw_vector *vector,
+static void transfer(tw_emitter *self, const access *how, tw_register predicate, const tw_vector *vector,
                      tw_register address, int64_t constant) {
-    if (how->op->opcode == TW_OP_VIEW_LOAD)
+    if (how->op->opcode != TW_OP_VIEW_STORE)
         tw_put_if(self->ptx, predicate, "%s.%s %s, [%s+%" PRId64 "]", how->instruction, vector->type, vector->text,
                   address, constant);
     else
@@ -46,16 +45,23 @@ static void transfer(tw_generator *self, const access *how, tw_register predicat
                   vector->text);
 }
 
-static uint32_t coordinate_of(const access *how, uint32_t index) {
-    return tw_extract_bits(index, tw_axis_mask(how->addresses.view.type, how->grain.axis));
+/* Whether the interval may end inside a run. */
+static bool is_cut(const access *how) {
+    int axis = how->op->attributes.axis;
+    return how->length > 1 && how->op->attributes.uncut < how->length &&
+           (how->addresses.below[axis] || how->addresses.room[axis]);
 }
 
-static void patch_run(tw_generator *self, const access *how, const run *cut) {
+static uint32_t coordinate_of(const access *how, uint32_t index) {
+    return tw_extract_bits(index, tw_axis_mask(how->addresses.view.type, how->op->attributes.axis));
+}
+
+static void patch_run(tw_emitter *self, const access *how, const run *cut) {
     tw_ptx *ptx = self->ptx;
-    bool is_load = how->op->opcode == TW_OP_VIEW_LOAD;
+    bool is_load = how->op->opcode != TW_OP_VIEW_STORE;
     uint32_t first = coordinate_of(how, cut->index);
     tw_register touches =
-        tw_is_within(self, &how->addresses, how->grain.axis, first + (uint32_t)how->length - 1, first);
+        tw_is_within(self, &how->addresses, how->op->attributes.axis, first + (uint32_t)how->length - 1, first);
     int done = tw_skip_unless(
         ptx, tw_both(ptx, tw_both(ptx, cut->is_allowed, touches), tw_compute(ptx, 1, "not.pred %s", cut->is_whole)));
     tw_register parts[TW_VECTOR_BYTES];
@@ -64,7 +70,8 @@ static void patch_run(tw_generator *self, const access *how, const run *cut) {
         if (is_load)
             parts[position] = tw_compute(ptx, how->width, "mov.%s %s", tw_bits_type(how->width), parts[position]);
         tw_vector single = tw_pack_vector(ptx, &parts[position], 1, how->width);
-        tw_register is_live = tw_is_within(self, &how->addresses, how->grain.axis, first + position, first + position);
+        tw_register is_live =
+            tw_is_within(self, &how->addresses, how->op->attributes.axis, first + position, first + position);
         transfer(self, how, is_live, &single, cut->address, cut->constant + position * how->width / 8);
     }
     if (is_load) {
@@ -74,10 +81,11 @@ static void patch_run(tw_generator *self, const access *how, const run *cut) {
     tw_place_label(ptx, done);
 }
 
-static void patch_runs(tw_generator *self, const access *how) {
+static void patch_runs(tw_emitter *self, const access *how) {
     const tw_view *view = &how->addresses.view;
-    tw_register bounds = tw_compute(self->ptx, 32, "or.b32 %s, %s", tw_scalar_of(self, view->begin[how->grain.axis]),
-                                    tw_scalar_of(self, view->end[how->grain.axis]));
+    tw_register bounds =
+        tw_compute(self->ptx, 32, "or.b32 %s, %s", tw_scalar_of(self, view->begin[how->op->attributes.axis]),
+                   tw_scalar_of(self, view->end[how->op->attributes.axis]));
     int done =
         tw_skip_unless(self->ptx, tw_compute(self->ptx, 1, "setp.ne.u32 %s, 0",
                                              tw_compute(self->ptx, 32, "and.b32 %s, %d", bounds, how->length - 1)));
@@ -86,18 +94,19 @@ static void patch_runs(tw_generator *self, const access *how) {
     tw_place_label(self->ptx, done);
 }
 
-static void move_run(tw_generator *self, access *how, run *next, const tw_tile *values, tw_register acts) {
+static void move_run(tw_emitter *self, access *how, run *next, const tw_tile *values, tw_register acts) {
     tw_ptx *ptx = self->ptx;
-    bool may_be_cut = how->grain.bounded_run < how->length;
+    bool may_be_cut = is_cut(how);
     next->address = tw_address_of(self, &how->addresses, next->index, &next->constant);
     tw_register live = next->is_allowed =
-        tw_both(ptx, acts, tw_is_live(self, &how->addresses, next->index, may_be_cut ? how->grain.axis : -1));
+        tw_both(ptx, acts, tw_is_live(self, &how->addresses, next->index, may_be_cut ? how->op->attributes.axis : -1));
     if (may_be_cut) {
         uint32_t first = coordinate_of(how, next->index);
-        next->is_whole = tw_is_within(self, &how->addresses, how->grain.axis, first, first + (uint32_t)how->length - 1);
+        next->is_whole =
+            tw_is_within(self, &how->addresses, how->op->attributes.axis, first, first + (uint32_t)how->length - 1);
         live = tw_both(ptx, live, next->is_whole);
     }
-    bool is_load = how->op->opcode == TW_OP_VIEW_LOAD;
+    bool is_load = how->op->opcode != TW_OP_VIEW_STORE;
     if (is_load)
         next->vector = tw_new_vector(ptx, how->length, how->width);
     if (live || !is_load) {
@@ -111,54 +120,50 @@ static void move_run(tw_generator *self, access *how, run *next, const tw_tile *
 }
 
 /* Only the threads where `acts` holds take part. */
-static access move_tile(tw_generator *self, const tw_op *op, const tw_layout *layout, tw_register acts) {
-    tw_tile values = tw_fetch(self, op->operands[TW_VIEW_VALUE], layout);
+static access move_tile(tw_emitter *self, const tw_op *op, tw_register acts) {
+    tw_tile values = tw_tile_of(self, op->operands[TW_VIEW_VALUE]);
     access how = {.op = op,
                   .instruction = instruction_of(self, op),
-                  .addresses = tw_address_view(self, op, layout),
-                  .grain = tw_grain_of(self->plan, op),
+                  .addresses = tw_address_view(self, op),
+                  .run_mask = tw_vector_mask(op, op->attributes.vector, &values.layout),
                   .width = values.width};
-    how.run_mask = tw_run_mask(how.addresses.view.type, how.grain.axis, how.grain.run, layout);
     how.length = 1 << __builtin_popcount(how.run_mask);
     how.runs = TW_NEW(self->arena, run, values.count / how.length);
     TW_EACH_SUBSET (index, values.register_mask & ~how.run_mask) {
         how.runs[how.run_count].index = index;
         move_run(self, &how, &how.runs[how.run_count++], &values, acts);
     }
-    if (how.grain.bounded_run < how.length)
+    if (is_cut(&how))
         patch_runs(self, &how);
     return how;
 }
 
-static tw_tile load_tile(tw_generator *self, const tw_op *op, const tw_layout *layout, tw_register acts) {
-    tw_grain grain = tw_grain_of(self->plan, op);
-    if (tw_shifts_in(op->operands[TW_VIEW_VALUE]->type, grain, layout))
-        return tw_load_unaligned(self, op, layout, grain.axis);
-    access how = move_tile(self, op, layout, acts);
-    tw_tile tile = tw_empty_tile(self, layout, how.width);
+tw_tile tw_load_tile(tw_emitter *self, const tw_op *op) {
+    tw_layout layout = tw_working_layout(op);
+    if (tw_realigns_in(op, &layout))
+        return tw_load_unaligned(self, op);
+    /* Memory that others are changing is read by one thread for all. */
+    access how = move_tile(self, op, tw_is_volatile(op) ? tw_is_first_holder(self, &layout) : NULL);
+    tw_tile tile = tw_empty_tile(self, &layout, how.width);
     for (int index = 0; index < how.run_count; index++)
         tw_unpack_run(self, &tile, how.runs[index].index, how.run_mask, &how.runs[index].vector);
     return tile;
 }
 
-tw_tile tw_load_tile(tw_generator *self, const tw_op *op, const tw_layout *layout) {
-    tw_op load = *op;
-    load.opcode = TW_OP_VIEW_LOAD;
-    return load_tile(self, &load, layout, NULL);
+void tw_emit_store(tw_emitter *self, const tw_op *op) {
+    tw_layout layout = tw_working_layout(op);
+    move_tile(self, op, tw_is_first_holder(self, &layout));
 }
 
-void tw_emit_load(tw_generator *self, const tw_op *op) {
-    tw_layout layout = tw_layout_of_access(self, op);
-    tw_order_access(self, op);
-    /* Memory that others are changing is read once for all threads, which must agree on what they saw. */
-    bool may_change = op->attributes.is_volatile || op->attributes.cache == TW_CACHE_VOLATILE;
-    tw_register acts = may_change ? tw_is_first_holder(self, &layout, self->thread_bits) : NULL;
-    tw_tile tile = load_tile(self, op, &layout, acts);
-    tw_hold(self, op->results[0], acts ? tw_share(self, &tile) : tile);
-}
-
-void tw_emit_store(tw_generator *self, const tw_op *op) {
-    tw_layout layout = tw_layout_of_access(self, op);
-    tw_order_access(self, op);
-    move_tile(self, op, &layout, tw_is_first_holder(self, &layout, self->thread_bits));
+/* One instruction for each run, which is a cache line. */
+void tw_emit_prefetch(tw_emitter *self, const tw_op *op) {
+    tw_addresses addresses = tw_address_view(self, op);
+    const tw_layout *layout = &addresses.layout;
+    tw_register acts = tw_is_first_holder(self, layout);
+    TW_EACH_SUBSET (index, tw_register_mask(layout) & ~tw_vector_mask(op, op->attributes.vector, layout)) {
+        int64_t constant;
+        tw_register address = tw_address_of(self, &addresses, index, &constant);
+        tw_put_if(self->ptx, tw_both(self->ptx, acts, tw_is_live(self, &addresses, index, -1)),
+                  "prefetch.global.L2 [%s+%" PRId64 "]", address, constant);
+    }
 }

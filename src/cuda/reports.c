@@ -1,16 +1,16 @@
 /* reports.c: the first thread to report claims the host's record of the fault, and fills it in. See ir/report.h. */
 #include <string.h>
 
-#include "cuda/generator.h"
+#include "cuda/emitter.h"
 #include "ir/report.h"
 
-static void put_word(tw_generator *self, tw_register record, size_t offset, int width, const char *value) {
+static void put_word(tw_emitter *self, tw_register record, size_t offset, int width, const char *value) {
     tw_put(self->ptx, "st.global.b%d [%s+%zu], %s", width, record, offset,
            tw_compute(self->ptx, width, "mov.b%d %s", width, value));
 }
 
 /* The record starts as zeros, so the text needs no terminator. */
-static void put_text(tw_generator *self, tw_register record, size_t offset, const char *text) {
+static void put_text(tw_emitter *self, tw_register record, size_t offset, const char *text) {
     tw_ptx *ptx = self->ptx;
     if (!text || !*text)
         return;
@@ -25,7 +25,7 @@ static void put_text(tw_generator *self, tw_register record, size_t offset, cons
     tw_put_if(ptx, tw_compute(ptx, 1, "setp.ne.s64 %s, %s", to, end), "bra $L%d", again);
 }
 
-void tw_emit_fault(tw_generator *self, const tw_op *op) {
+void tw_emit_fault(tw_emitter *self, const tw_op *op) {
     tw_ptx *ptx = self->ptx;
     tw_register operands[TW_REPORT_DETAILS + TW_FAULT_DETAILS] = {0};
     for (int index = 0; index < op->operand_count; index++) {
@@ -42,7 +42,7 @@ void tw_emit_fault(tw_generator *self, const tw_op *op) {
     put_word(self, record, offsetof(tw_fault, line), 32, tw_format(self->arena, "%d", op->location.line));
     put_word(self, record, offsetof(tw_fault, column), 32, tw_format(self->arena, "%d", op->location.column));
     for (int axis = 0; axis < 3; axis++)
-        put_word(self, record, offsetof(tw_fault, program) + axis * sizeof(int32_t), 32, self->program[axis]);
+        put_word(self, record, offsetof(tw_fault, program) + axis * sizeof(int32_t), 32, tw_program_id(self, axis));
     for (int index = TW_REPORT_KIND; index < op->operand_count; index++)
         put_word(self, record, offsetof(tw_fault, kind) + (index - TW_REPORT_KIND) * sizeof(int64_t), 64,
                  operands[index]);

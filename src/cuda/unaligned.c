@@ -5,7 +5,7 @@
  */
 #include <inttypes.h>
 
-#include "cuda/generator.h"
+#include "cuda/emitter.h"
 
 enum { WORDS = TW_VECTOR_BYTES / 4 };
 
@@ -14,7 +14,7 @@ typedef struct straddle {
     tw_register skew, live_bytes; /* live_bytes is NULL if all are */
 } straddle;
 
-static straddle load_chunks(tw_generator *self, tw_addresses *addresses, uint32_t index, int axis) {
+static straddle load_chunks(tw_emitter *self, tw_addresses *addresses, uint32_t index, int axis) {
     tw_ptx *ptx = self->ptx;
     tw_type type = addresses->view.type;
     int bytes = tw_element_bytes(type), before = (int)tw_extract_bits(index, tw_axis_mask(type, axis)) * bytes;
@@ -69,15 +69,15 @@ static void fill_dead_bytes(tw_ptx *ptx, straddle *run, const tw_vector *other) 
     tw_place_label(ptx, done);
 }
 
-tw_tile tw_load_unaligned(tw_generator *self, const tw_op *op, const tw_layout *layout, int axis) {
-    tw_tile others = tw_fetch(self, op->operands[TW_VIEW_VALUE], layout),
-            tile = tw_empty_tile(self, layout, others.width);
-    tw_addresses addresses = tw_address_view(self, op, layout);
+tw_tile tw_load_unaligned(tw_emitter *self, const tw_op *op) {
+    tw_tile others = tw_tile_of(self, op->operands[TW_VIEW_VALUE]),
+            tile = tw_empty_tile(self, &others.layout, others.width);
+    tw_addresses addresses = tw_address_view(self, op);
     int length = 8 * TW_VECTOR_BYTES / tile.width, count = 0;
-    uint32_t run_mask = tw_run_mask(addresses.view.type, axis, length, layout);
+    uint32_t run_mask = tw_vector_mask(op, length, &tile.layout);
     straddle *runs = TW_NEW(self->arena, straddle, tile.count / length);
     TW_EACH_SUBSET (index, tile.register_mask & ~run_mask)
-        runs[count++] = load_chunks(self, &addresses, index, axis);
+        runs[count++] = load_chunks(self, &addresses, index, op->attributes.axis);
     TW_EACH_SUBSET (index, tile.register_mask & ~run_mask) {
         straddle *run = runs++;
         shift_into_place(self->ptx, run);

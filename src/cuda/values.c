@@ -1,62 +1,32 @@
-/* values.c: where each value is, and how to have it in the layout that an op needs. */
+/* values.c: the registers that hold each value, and ops that only give them new names. */
 #include <inttypes.h>
 
-#include "cuda/generator.h"
+#include "cuda/emitter.h"
 
-typedef struct tw_version {
-    tw_tile tile;
-    int scope;
-    struct tw_version *older;
-} tw_version;
-
-tw_tile tw_empty_tile(tw_generator *self, const tw_layout *layout, int width) {
+tw_tile tw_empty_tile(tw_emitter *self, const tw_layout *layout, int width) {
     int count = tw_register_count(layout);
     return (tw_tile){*layout, tw_register_mask(layout), count, width, TW_NEW(self->arena, tw_register, count)};
 }
 
-tw_tile tw_fresh_tile(tw_generator *self, const tw_layout *layout, int width) {
+tw_tile tw_fresh_tile(tw_emitter *self, const tw_layout *layout, int width) {
     tw_tile tile = tw_empty_tile(self, layout, width);
     for (int slot = 0; slot < tile.count; slot++)
         tile.registers[slot] = tw_new_register(self->ptx, width);
     return tile;
 }
 
-tw_layout tw_layout_of(const tw_generator *self, const tw_value *value) {
-    const tw_layout *planned = self->plan->layouts[value->id];
-    return planned ? *planned : tw_blocked_layout(value->type, value->type.rank - 1, 1, self->thread_bits, NULL);
-}
-
-bool tw_is_lazy(const tw_generator *self, const tw_op *op) {
-    tw_bit_map map;
-    return tw_op_has(op, TW_OP_IS_PURE) &&
-           (self->plan->is_free[op->results[0]->id] || (op->results[0]->type.rank && tw_move_map(op, &map)));
-}
-
-int tw_open_scope(tw_generator *self) {
-    int outer = self->scope;
-    self->scope = self->open_scopes.count;
-    TW_PUSH(self->arena, self->open_scopes, true);
-    return outer;
-}
-
-void tw_close_scope(tw_generator *self, int outer) {
-    self->open_scopes.items[self->scope] = false;
-    self->scope = outer;
-}
-
-static tw_tile remember(tw_generator *self, const tw_value *value, tw_tile tile, int scope) {
-    tw_version *version = TW_NEW(self->arena, tw_version, 1);
-    *version = (tw_version){tile, scope, self->versions[value->id]};
-    self->versions[value->id] = version;
+tw_tile tw_registers_for(tw_emitter *self, const tw_value *value) {
+    tw_layout layout = tw_is_shared(value) ? (tw_layout){0} : tw_layout_of(value);
+    if (!tw_is_shared(value))
+        return tw_fresh_tile(self, &layout, tw_element_bits(value->type));
+    tw_tile tile = {
+        .count = TW_SHARED_REGISTERS, .width = 32, .registers = TW_NEW(self->arena, tw_register, TW_SHARED_REGISTERS)};
+    for (int slot = 0; slot < tile.count; slot++)
+        tile.registers[slot] = tw_new_register(self->ptx, 32);
     return tile;
 }
 
-void tw_hold(tw_generator *self, const tw_value *value, tw_tile tile) {
-    self->versions[value->id] = NULL;
-    remember(self, value, tile, self->scope);
-}
-
-void tw_hold_scalar(tw_generator *self, const tw_value *value, tw_register name) {
+void tw_hold_scalar(tw_emitter *self, const tw_value *value, tw_register name) {
     tw_tile tile = tw_empty_tile(self, &(tw_layout){0}, tw_element_bits(value->type));
     tile.registers[0] = name;
     tw_hold(self, value, tile);
@@ -81,7 +51,7 @@ static tw_register add_terms(tw_ptx *ptx, tw_register sum, tw_register source, c
     return sum;
 }
 
-tw_register tw_thread_sum(tw_generator *self, const uint32_t contributions[TW_THREAD_BITS]) {
+tw_register tw_thread_sum(tw_emitter *self, const uint32_t contributions[TW_THREAD_BITS]) {
     bool varies_by_lane = false;
     for (int bit = 0; bit < TW_LANE_BITS; bit++)
         varies_by_lane |= contributions[bit] != 0;
@@ -93,45 +63,81 @@ tw_register tw_thread_sum(tw_generator *self, const uint32_t contributions[TW_TH
     return sum ? sum : tw_compute(self->ptx, 32, "mov.b32 0");
 }
 
-tw_register tw_thread_bits(tw_generator *self, const tw_layout *layout, uint32_t mask) {
+tw_register tw_thread_bits(tw_emitter *self, const tw_layout *layout, uint32_t mask) {
     tw_layout kept = tw_keep_bits(layout, mask);
     return tw_thread_sum(self, kept.thread);
 }
 
-tw_register tw_is_first_holder(tw_generator *self, const tw_layout *layout, int thread_bits) {
-    uint32_t copies = 0;
-    for (int bit = 0; bit < thread_bits && !self->is_divergent; bit++)
-        copies |= layout->thread[bit] ? 0 : 1U << bit;
-    if (!copies)
+tw_register tw_lacks_bits(tw_emitter *self, uint32_t bits) {
+    if (!bits)
         return NULL;
     return tw_compute(self->ptx, 1, "setp.eq.u32 %s, 0",
-                      tw_compute(self->ptx, 32, "and.b32 %s, %u", self->thread, copies));
+                      tw_compute(self->ptx, 32, "and.b32 %s, %u", self->thread, bits));
 }
 
-static tw_tile rename_registers(tw_generator *self, const tw_tile *source, const tw_bit_map *map,
-                                const tw_layout *layout) {
-    tw_tile tile = tw_empty_tile(self, layout, source->width);
-    int slot = 0;
-    TW_EACH_SUBSET (index, tile.register_mask)
-        tile.registers[slot++] = *tw_element(source, tw_map_index(map, index) ^ map->constant);
+tw_register tw_is_first_holder(tw_emitter *self, const tw_layout *layout) {
+    return self->is_divergent ? NULL : tw_lacks_bits(self, tw_copy_bits(layout, self->thread_bits));
+}
+
+tw_register tw_program_id(tw_emitter *self, int axis) {
+    return tw_compute(self->ptx, 32, "mov.u32 %%ctaid.%c", "xyz"[axis]);
+}
+
+tw_register tw_program_count(tw_emitter *self, int axis) {
+    return self->needs->launch.is_persistent ? tw_compute(self->ptx, 32, "ld.param.b32 [$grid%d]", axis)
+                                             : tw_compute(self->ptx, 32, "mov.u32 %%nctaid.%c", "xyz"[axis]);
+}
+
+/* Constants and parameters are set in the prologue, when they are first wanted. */
+static tw_tile materialise(tw_emitter *self, const tw_value *value) {
+    tw_text *prologue = &self->ptx->prologue;
+    tw_tile tile = tw_registers_for(self, value);
+    if (value->kind == TW_VALUE_CONSTANT) {
+        tw_append(prologue, "\tmov.%s %s, 0x%" PRIx64 ";\n", tw_bits_type(tile.width), tile.registers[0], value->bits);
+        return tile;
+    }
+    TW_CHECK(self->arena, value->region == self->gpu->function->body);
+    int width = 8 * tw_element_bytes(value->type);
+    tw_register loaded = tile.width == 1 ? tw_new_register(self->ptx, width) : tile.registers[0];
+    tw_append(prologue, "\tld.param.%c%d %s, [$parameter%d];\n", width == 8 ? 'u' : 'b', width, loaded, value->index);
+    if (tile.width == 1)
+        tw_append(prologue, "\tsetp.ne.u16 %s, %s, 0;\n", tile.registers[0], loaded);
     return tile;
 }
 
-tw_tile tw_fetch_mapped(tw_generator *self, tw_value *value, const tw_bit_map *map, const tw_layout *layout) {
-    tw_layout wanted = tw_map_layout(map, layout);
-    tw_tile source = tw_fetch(self, value, &wanted);
-    return rename_registers(self, &source, map, layout);
+tw_tile tw_tile_of(tw_emitter *self, const tw_value *value) {
+    if (!self->tiles[value->id].registers)
+        tw_hold(self, value, materialise(self, value));
+    return self->tiles[value->id];
 }
 
-tw_tile tw_fetch_broadcast(tw_generator *self, tw_value *value, tw_type shaped, const tw_layout *layout) {
-    tw_bit_map map = tw_broadcast_map(shaped, value->type);
-    return tw_fetch_mapped(self, value, &map, layout);
+tw_register tw_scalar_of(tw_emitter *self, const tw_value *value) {
+    return tw_tile_of(self, value).registers[0];
 }
 
-static tw_tile concatenate(tw_generator *self, const tw_op *op, const tw_bit_map *map, const tw_layout *layout) {
+tw_tile *tw_operand_tiles(tw_emitter *self, const tw_op *op) {
+    tw_tile *tiles = TW_NEW(self->arena, tw_tile, op->operand_count);
+    for (int index = 0; index < op->operand_count; index++)
+        tiles[index] = tw_tile_of(self, op->operands[index]);
+    return tiles;
+}
+
+tw_layout tw_working_layout(const tw_op *op) {
+    return tw_working_tile(op) ? tw_layout_of(tw_working_tile(op)) : (tw_layout){0};
+}
+
+tw_tile tw_renamed(tw_emitter *self, const tw_value *value, const tw_bit_map *map, const tw_layout *layout) {
+    tw_tile source = tw_tile_of(self, value), tile = tw_empty_tile(self, layout, source.width);
+    int slot = 0;
+    TW_EACH_SUBSET (index, tile.register_mask)
+        tile.registers[slot++] = *tw_element(&source, tw_map_index(map, index) ^ map->constant);
+    return tile;
+}
+
+static tw_tile concatenate(tw_emitter *self, const tw_op *op, const tw_bit_map *map, const tw_layout *layout) {
     uint32_t side = tw_highest_bit(tw_axis_mask(op->results[0]->type, op->attributes.axis));
-    tw_tile tile = tw_fetch_mapped(self, op->operands[0], map, layout),
-            second = tw_fetch_mapped(self, op->operands[1], map, layout);
+    tw_tile tile = tw_renamed(self, op->operands[0], map, layout),
+            second = tw_renamed(self, op->operands[1], map, layout);
     tw_register is_second = NULL;
     if (!(side & tile.register_mask))
         is_second = tw_compute(self->ptx, 1, "setp.ne.u32 %s, 0", tw_thread_bits(self, layout, side));
@@ -142,13 +148,7 @@ static tw_tile concatenate(tw_generator *self, const tw_op *op, const tw_bit_map
     return tile;
 }
 
-static tw_tile recompute(tw_generator *self, const tw_op *op, const tw_layout *layout) {
-    tw_bit_map map;
-    if (tw_move_map(op, &map))
-        return op->opcode == TW_OP_CONCATENATE ? concatenate(self, op, &map, layout)
-                                               : tw_fetch_mapped(self, op->operands[0], &map, layout);
-    if (op->opcode != TW_OP_IOTA)
-        return tw_emit_elementwise(self, op, layout);
+static tw_tile iota(tw_emitter *self, const tw_layout *layout) {
     tw_tile tile = tw_empty_tile(self, layout, 32);
     tw_register first = tw_thread_sum(self, layout->thread);
     TW_EACH_SUBSET (index, tile.register_mask)
@@ -156,33 +156,12 @@ static tw_tile recompute(tw_generator *self, const tw_op *op, const tw_layout *l
     return tile;
 }
 
-static tw_tile materialise(tw_generator *self, const tw_value *constant) {
-    int width = tw_element_bits(constant->type);
-    tw_tile tile = tw_fresh_tile(self, &(tw_layout){0}, width);
-    tw_append(&self->ptx->prologue, "\tmov.%s %s, 0x%" PRIx64 ";\n", tw_bits_type(width), tile.registers[0],
-              constant->bits);
-    return tile;
-}
-
-tw_tile tw_fetch(tw_generator *self, tw_value *value, const tw_layout *layout) {
-    if (self->flights.count)
-        tw_land_value(self, value);
-    const tw_version *original = NULL;
-    for (const tw_version *version = self->versions[value->id]; version; version = version->older) {
-        if (!self->open_scopes.items[version->scope])
-            continue;
-        if (tw_same_layout(&version->tile.layout, layout))
-            return version->tile;
-        original = version;
-    }
-    if (value->kind == TW_VALUE_CONSTANT)
-        return remember(self, value, materialise(self, value), 0);
-    if (value->op && tw_is_lazy(self, value->op))
-        return remember(self, value, recompute(self, value->op, layout), self->scope);
-    TW_CHECK(self->arena, original);
-    return remember(self, value, tw_convert(self, &original->tile, layout), self->scope);
-}
-
-tw_register tw_scalar_of(tw_generator *self, tw_value *value) {
-    return tw_fetch(self, value, &(tw_layout){0}).registers[0];
+void tw_emit_rearrangement(tw_emitter *self, const tw_op *op) {
+    tw_layout layout = tw_layout_of(op->results[0]);
+    tw_bit_map map;
+    TW_CHECK(self->arena, op->opcode == TW_OP_IOTA || tw_move_map(op, &map));
+    tw_hold(self, op->results[0],
+            op->opcode == TW_OP_IOTA          ? iota(self, &layout)
+            : op->opcode == TW_OP_CONCATENATE ? concatenate(self, op, &map, &layout)
+                                              : tw_renamed(self, op->operands[0], &map, &layout));
 }

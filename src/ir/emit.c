@@ -134,11 +134,14 @@ tw_op *tw_emit_copy(tw_cursor *cursor, const tw_op *op, tw_value **map) {
         for (int position = 0; position < region->arguments.count; position++) {
             const tw_value *argument = region->arguments.items[position];
             map[argument->id] = tw_add_argument(function, inner.region, argument->type);
+            map[argument->id]->place = argument->place;
         }
         TW_EACH_OP (nested, region)
             tw_emit_copy(&inner, nested, map);
     }
-    for (int index = 0; index < op->result_count; index++)
+    for (int index = 0; index < op->result_count; index++) {
         map[op->results[index]->id] = tw_add_result(function, copy, op->results[index]->type);
+        copy->results[index]->place = op->results[index]->place;
+    }
     return copy;
 }

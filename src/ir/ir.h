@@ -7,6 +7,7 @@
 
 #include <tilewright/builder.h>
 
+#include "ir/place.h"
 #include "ir/type.h"
 #include "support/numbers.h"
 
@@ -27,7 +28,9 @@ enum {
     TW_OP_IS_ELEMENTWISE = 2,
     TW_OP_COMMUTES = 4,
     TW_OP_READS = 8,
-    TW_OP_WRITES = 16
+    TW_OP_WRITES = 16,
+    TW_OP_HAS_EFFECT = 32, /* other than a write to global memory */
+    TW_OP_IS_GPU = 64
 };
 
 typedef struct tw_op_info {
@@ -67,6 +70,7 @@ struct tw_value {
     tw_region *region;     /* of an argument, else NULL */
     uint64_t bits;         /* of a constant: its representation, zero-extended */
     tw_value *replacement; /* see tw_replace */
+    const tw_place *place; /* at the GPU level, once it is chosen; a scalar in registers has none */
 };
 
 struct tw_op {
@@ -106,6 +110,7 @@ struct tw_function {
     tw_region *body;
     TW_LIST(tw_parameter) parameters; /* one for each argument of the body */
     int value_count, op_count;        /* bounds on ids */
+    int warps;                        /* that compute, at the GPU level; 0 above it */
     TW_LIST(const char *) strings;
     tw_value **constants; /* an open-addressed table */
     int constant_count, constant_capacity;
@@ -183,6 +188,16 @@ static inline tw_value *tw_before_broadcast(tw_value *value) {
 
 static inline bool tw_op_has(const tw_op *op, unsigned property) {
     return (tw_op_table[op->opcode].properties & property) != 0;
+}
+
+static inline bool tw_is_shared(const tw_value *value) {
+    return value->place && value->place->space == TW_SPACE_SHARED;
+}
+
+/* Whether the op's region works on scalars, in each thread by itself. */
+static inline bool tw_has_scalar_region(const tw_op *op) {
+    return op->opcode == TW_OP_REDUCE || op->opcode == TW_OP_WARP_REDUCE || op->opcode == TW_OP_SCAN ||
+           op->opcode == TW_OP_MAP;
 }
 
 static inline bool tw_is_loop(const tw_op *op) {

@@ -184,7 +184,7 @@ static bool accept_attribute(parser *p, tw_op *op) {
         }
     }
     for (int i = 0; i < TW_VIEW_OPTION_COUNT && tw_is_view_op(op); i++) {
-        if (accept_label(p, tw_view_options[i].name)) {
+        if (accept_label(p, tw_view_option_name(op, &tw_view_options[i]))) {
             op->operands[tw_view_options[i].operand] = parse_operand(p);
             return true;
         }
@@ -242,6 +242,25 @@ static bool infer_type(const tw_op *op, tw_type *type) {
     }
 }
 
+/* What may follow a type: `in threads[...]` or `in shared[...]`. */
+static tw_value *parse_place(parser *p, tw_value *value) {
+    if (!tw_accept_word(p->in, "in"))
+        return value;
+    tw_place *place = TW_NEW(p->function->arena, tw_place, 1);
+    value->place = place;
+    bool is_shared = tw_accept_word(p->in, "shared");
+    if (!is_shared && !tw_accept_word(p->in, "threads"))
+        tw_fail_expected(p->in, "'threads' or 'shared'");
+    place->space = is_shared ? TW_SPACE_SHARED : TW_SPACE_REGISTERS;
+    place->layout.bits = is_shared ? 0 : tw_log2(tw_element_count(value->type));
+    uint32_t *images = is_shared ? place->offsets.image : place->layout.thread;
+    tw_expect(p->in, '[');
+    for (int i = 0; i < (is_shared ? TW_INDEX_BITS : TW_THREAD_BITS) && tw_peek(p->in) != ']'; i++)
+        images[i] = (uint32_t)tw_scan_integer(p->in, 0, 1 << TW_INDEX_BITS);
+    tw_expect(p->in, ']');
+    return value;
+}
+
 static void parse_result_types(parser *p, tw_op *op, int count) {
     if (count == 0)
         return;
@@ -253,7 +272,7 @@ static void parse_result_types(parser *p, tw_op *op, int count) {
     for (int i = 0; i < count; i++) {
         if (!tw_accept(p->in, i ? ',' : ':'))
             tw_fail_expected(p->in, i ? "',' and the next result's type" : "':' and the result's type");
-        tw_add_result(p->function, op, tw_scan_type(p->in));
+        parse_place(p, tw_add_result(p->function, op, tw_scan_type(p->in)));
     }
 }
 
@@ -313,7 +332,7 @@ static void parse_arguments(parser *p, tw_region *region) {
         tw_expect(p->in, ':');
         tw_type type = tw_scan_type(p->in);
         if (region->owner)
-            define(p, name, tw_add_argument(p->function, region, type));
+            define(p, name, parse_place(p, tw_add_argument(p->function, region, type)));
         else
             parse_parameter(p, name, type);
         tw_skip_lines(p->in);
@@ -363,7 +382,7 @@ static void parse_op(parser *p, tw_region *region) {
     int region_count = tw_op_table[op->opcode].region_count;
     if (region_count > 0)
         parse_region(p, op->regions[0]);
-    if (region_count > 1 && tw_accept_word(p->in, "else"))
+    if (region_count > 1 && tw_accept_word(p->in, tw_second_region_name(op->opcode)))
         parse_region(p, op->regions[1]);
     else if (region_count > 1)
         end_region(p, op->regions[1], op->location);
@@ -394,6 +413,8 @@ static void parse_kernel(void *data) {
     function->name = tw_intern(function, tw_peek(p->in) == '"' ? tw_scan_string(p->in) : tw_scan_word(p->in, "a name"));
     tw_expect(p->in, '(');
     parse_arguments(p, function->body);
+    if (accept_label(p, "warps"))
+        function->warps = (int)tw_scan_integer(p->in, 1, 32);
     parse_block(p, function->body);
     tw_skip_lines(p->in);
     if (tw_peek(p->in) != TW_END_OF_TEXT)

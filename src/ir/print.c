@@ -94,9 +94,25 @@ static void print_definition(printer *p, const tw_value *value, const char *name
     print_use(p, value);
 }
 
+static void print_type(printer *p, const tw_value *value) {
+    tw_append(&p->text, "%s", tw_type_name(&p->arena, value->type));
+    if (!value->place)
+        return;
+    bool is_shared = tw_is_shared(value);
+    const uint32_t *images = is_shared ? value->place->offsets.image : value->place->layout.thread;
+    int count = is_shared ? TW_INDEX_BITS : TW_THREAD_BITS;
+    while (count > 0 && !images[count - 1])
+        count--;
+    tw_append(&p->text, " in %s[", is_shared ? "shared" : "threads");
+    for (int i = 0; i < count; i++)
+        tw_append(&p->text, "%s%" PRIu32, i ? " " : "", images[i]);
+    tw_append(&p->text, "]");
+}
+
 static void print_argument(printer *p, const tw_value *value, const char *name_or_null) {
     print_definition(p, value, name_or_null);
-    tw_append(&p->text, ": %s", tw_type_name(&p->arena, value->type));
+    tw_append(&p->text, ": ");
+    print_type(p, value);
 }
 
 static bool is_constant_of(const tw_value *value, tw_scalar scalar) {
@@ -139,7 +155,7 @@ static void print_view_operands(printer *p, const tw_op *op) {
         const tw_view_option *option = &tw_view_options[i];
         if (is_default(op->operands[option->operand], option->scalar, option->value))
             continue;
-        tw_append(&p->text, " %s=", option->name);
+        tw_append(&p->text, " %s=", tw_view_option_name(op, option));
         print_use(p, op->operands[option->operand]);
     }
 }
@@ -156,6 +172,10 @@ static bool is_always_printed(tw_opcode opcode, int attribute) {
     case TW_OP_ATOMIC:
     case TW_OP_VIEW_ATOMIC: return attribute == TW_ATTRIBUTE_atomic;
     case TW_OP_REMOTE: return attribute == TW_ATTRIBUTE_service;
+    case TW_OP_MMA: return attribute == TW_ATTRIBUTE_unit;
+    case TW_OP_MMA_WAIT: return attribute == TW_ATTRIBUTE_pending;
+    case TW_OP_FENCE: return attribute == TW_ATTRIBUTE_fence;
+    case TW_OP_PING_PONG: return attribute == TW_ATTRIBUTE_turn;
     case TW_OP_HINT: return attribute == TW_ATTRIBUTE_hint;
     default: return false;
     }
@@ -255,15 +275,17 @@ static void print_op(printer *p, const tw_op *op, int depth) {
         }
     }
     print_attributes(p, op);
-    for (int i = 0; i < op->result_count; i++)
-        tw_append(&p->text, "%s%s", i ? ", " : " : ", tw_type_name(&p->arena, op->results[i]->type));
+    for (int i = 0; i < op->result_count; i++) {
+        tw_append(&p->text, i ? ", " : " : ");
+        print_type(p, op->results[i]);
+    }
     if (p->with_locations)
         print_location(p, op->location);
     int region_count = tw_op_table[op->opcode].region_count;
     if (region_count > 0)
         print_region(p, op->regions[0], depth);
     if (region_count > 1 && !is_implied(p, op->regions[1]->first)) {
-        tw_append(&p->text, " else");
+        tw_append(&p->text, " %s", tw_second_region_name(op->opcode));
         print_region(p, op->regions[1], depth);
     }
     tw_append(&p->text, "\n");
@@ -306,6 +328,8 @@ static void print_function(void *data) {
         print_parameter(p, i);
     }
     tw_append(&p->text, one_to_a_line ? "\n)" : ")");
+    if (function->warps)
+        tw_append(&p->text, " warps=%d", function->warps);
     print_block(p, function->body, 0);
     tw_append(&p->text, "\n");
 }

@@ -15,6 +15,11 @@ static const char *const caches[] = {"default",  "all_levels", "global_level", "
 static const char *const services[] = {"reach", "wait",  "set",          "add",           "put",
                                        "get",   "quiet", "rank_barrier", "world_barrier", "grid_barrier"};
 static const char *const comparisons[] = {"eq", "ne", "gt", "le", "lt", "ge"};
+static const char *const groups[] = {"role", "warp", "block"};
+static const char *const fences[] = {"memory", "async_shared", "async"};
+static const char *const units[] = {"thread", "warp", "warpgroup"};
+static const char *const trips[] = {"ordinary", "programs", "threads"};
+static const char *const turns[] = {"start", "take", "pass", "finish"};
 
 #define CHOICES(names) \
     { .choices = (names), .choice_count = TW_COUNT(names) }
@@ -43,6 +48,20 @@ static const tw_attribute_syntax forms[TW_ATTRIBUTE_COUNT] = {
     [TW_ATTRIBUTE_disallow_acc_multi_buffer] = {.is_flag = true},
     [TW_ATTRIBUTE_service] = CHOICES(services),
     [TW_ATTRIBUTE_comparison] = CHOICES(comparisons),
+    [TW_ATTRIBUTE_among] = CHOICES(groups),
+    [TW_ATTRIBUTE_fence] = CHOICES(fences),
+    [TW_ATTRIBUTE_unit] = CHOICES(units),
+    [TW_ATTRIBUTE_trips] = CHOICES(trips),
+    [TW_ATTRIBUTE_turn] = CHOICES(turns),
+    [TW_ATTRIBUTE_realigns] = {.is_flag = true},
+    [TW_ATTRIBUTE_is_natural] = {.is_flag = true},
+    [TW_ATTRIBUTE_is_widening] = {.is_flag = true},
+    [TW_ATTRIBUTE_is_early] = {.is_flag = true},
+    [TW_ATTRIBUTE_by_user] = {.is_flag = true},
+    [TW_ATTRIBUTE_by_producer] = {.is_flag = true},
+    [TW_ATTRIBUTE_by_tma] = {.is_flag = true},
+    [TW_ATTRIBUTE_fills] = {.is_flag = true},
+    [TW_ATTRIBUTE_has_stores] = {.is_flag = true},
 };
 
 static const struct {
@@ -80,6 +99,17 @@ const char *tw_list_name(tw_opcode opcode) {
     case TW_OP_TRANSPOSE: return "order";
     case TW_OP_SLICE: return "steps";
     case TW_OP_HINT: return "amounts";
+    case TW_OP_SHARED_STORE:
+    case TW_OP_SHARED_LOAD:
+    case TW_OP_SHARED_GATHER:
+    case TW_OP_SHARED_COUNT: return "part";
+    case TW_OP_MMA:
+    case TW_OP_MMA_ASYNC: return "depth_lanes";
+    case TW_OP_WARP_SPECIALISE: return "registers";
     default: return "list";
     }
+}
+
+const char *tw_view_option_name(const tw_op *op, const tw_view_option *option) {
+    return tw_is_copy(op) && option->operand == TW_VIEW_INTO ? "into" : option->name;
 }

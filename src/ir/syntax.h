@@ -28,6 +28,10 @@ void tw_set_attribute(tw_attributes *attributes, int attribute, int32_t value);
 /* What this op calls its `list` attribute. */
 const char *tw_list_name(tw_opcode opcode);
 
+static inline const char *tw_second_region_name(tw_opcode opcode) {
+    return opcode == TW_OP_WARP_SPECIALISE ? "producer" : "else";
+}
+
 /* The operands of a view op that are written as `name=value`, and left out when they have their default. */
 typedef struct tw_view_option {
     const char *name;
@@ -38,6 +42,7 @@ typedef struct tw_view_option {
 
 enum { TW_VIEW_OPTION_COUNT = 4 };
 extern const tw_view_option tw_view_options[TW_VIEW_OPTION_COUNT];
+const char *tw_view_option_name(const tw_op *op, const tw_view_option *option);
 
 /* Unlike <ctype.h>, these ignore the host's locale. */
 static inline bool tw_is_digit(int character) {

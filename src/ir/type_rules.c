@@ -255,11 +255,15 @@ static void require_product_shapes(const tw_verifier *v, tw_type left, tw_type r
 }
 
 static void check_dot(const tw_verifier *v) {
+    tw_require(v,
+               v->op->operand_count == 3 || (v->op->operand_count == 4 && tw_same_type(operand(v, 3), operand(v, 2))),
+               "expected two factors, an accumulator, and perhaps a tile like it to overwrite");
     tw_type left = operand(v, 0), right = operand(v, 1), sum = operand(v, 2);
     require_product_shapes(v, left, right, sum);
+    bool is_widened = v->function->warps && tw_is_scalar(left, TW_I32); /* for a GPU's plain multiply-adds */
     tw_require(v,
                (tw_is_float8(left) && tw_is_float8(right)) ||
-                   (tw_same_element(left, right) && (tw_is_float(left) || tw_is_scalar(left, TW_I8))),
+                   (tw_same_element(left, right) && (tw_is_float(left) || tw_is_scalar(left, TW_I8) || is_widened)),
                "the factors must be of one float type, of i8, or of two 8-bit float types");
     tw_scalar wide = tw_is_integer(left) ? TW_I32 : left.scalar == TW_F64 ? TW_F64 : TW_F32;
     tw_require(v, tw_is_scalar(sum, wide), "the accumulator must be f64 for f64, i32 for i8, and otherwise f32");
@@ -300,7 +304,9 @@ static void require_access(const tw_verifier *v, tw_type pointer, tw_type value)
     tw_require(v, tw_is_pointer(pointer) && tw_same_element(tw_pointee_type(pointer), value),
                "the pointer must point to the value's element type");
     tw_require(v, !tw_is_bool(value), "bools in memory are accessed as i8");
-    if (tw_op_has(v->op, TW_OP_READS))
+    /* At the GPU level an atomic whose result is unused has none. */
+    bool is_reduction = v->function->warps && tw_op_has(v->op, TW_OP_WRITES) && !v->op->result_count;
+    if (tw_op_has(v->op, TW_OP_READS) && !tw_is_copy(v->op) && !is_reduction)
         require_result(v, value);
     else
         require_no_result(v);
@@ -350,6 +356,9 @@ static void check_view(const tw_verifier *v) {
         require_atomic_element(v, view.type);
     if (op->opcode == TW_OP_VIEW_ATOMIC && op->attributes.atomic == TW_ATOMIC_COMPARE_EXCHANGE)
         tw_require(v, tw_same_type(view.expected->type, view.type), "both values must have one type");
+    else if (tw_is_copy(op))
+        tw_require(v, tw_is_shared(op->operands[TW_VIEW_INTO]) && tw_same_type(operand(v, TW_VIEW_INTO), view.type),
+                   "a copy goes into a buffer of the view's type");
     else
         tw_require(v, is_one(view.expected->type, TW_BOOL), "only compare_exchange has an expected value");
     for (int axis = 0; axis < view.type.rank; axis++) {
@@ -430,7 +439,7 @@ static void check_remote(const tw_verifier *v) {
     else
         require_no_result(v);
     for (const tw_op *owner = v->op->parent->owner; owner; owner = owner->parent->owner)
-        tw_require(v, tw_is_loop(owner) || owner->opcode == TW_OP_IF, "a combiner cannot communicate");
+        tw_require(v, !tw_has_scalar_region(owner), "a combiner cannot communicate");
 }
 
 static void check_extern_call(const tw_verifier *v) {
@@ -487,7 +496,9 @@ static void require_combination(const tw_verifier *v, bool removes_axis) {
     tw_require(v, op->result_count == op->operand_count, "expected one result for each tile");
     for (int i = 0; i < op->result_count; i++) {
         tw_type type = operand(v, i);
-        if (removes_axis) {
+        if (op->opcode == TW_OP_WARP_REDUCE) {
+            type.shape[axis] = op->results[i]->type.shape[axis];
+        } else if (removes_axis) {
             for (int later = axis; later + 1 < type.rank; later++)
                 type.shape[later] = type.shape[later + 1];
             type.shape[--type.rank] = 0;
@@ -550,6 +561,10 @@ static void check_yield(const tw_verifier *v) {
     require_no_result(v);
     tw_require(v, !v->op->next, "a yield must end its region");
     tw_require(v, v->op->parent->owner || v->op->operand_count == 0, "a kernel yields nothing");
+}
+
+static void check_gpu(const tw_verifier *v) {
+    tw_check_gpu_rule(v);
 }
 
 void tw_check_type_rule(const tw_verifier *verifier) {

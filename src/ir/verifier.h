@@ -22,5 +22,6 @@ static inline void tw_require(const tw_verifier *verifier, bool condition, const
 
 /* The op's structure, and that of its regions, must have been checked. */
 void tw_check_type_rule(const tw_verifier *verifier);
+void tw_check_gpu_rule(const tw_verifier *v);
 
 #endif

@@ -48,6 +48,7 @@ static void define(tw_verifier *verifier, const tw_value *value) {
     tw_require(verifier, is_numbered(verifier, value) && !verifier->is_defined[value->id],
                "a value must be defined once");
     tw_require(verifier, is_legal_type(value->type), "a tile has from 1 to 1048576 elements, on at most 16 axes");
+    tw_require(verifier, !value->place || verifier->function->warps, "only a kernel with `warps` has places");
     verifier->is_defined[value->id] = true;
 }
 
@@ -73,7 +74,7 @@ static void check_attributes(const tw_verifier *verifier) {
             continue;
         tw_attribute_syntax syntax = tw_attribute_syntax_of(attribute);
         int32_t highest = syntax.is_flag ? 1 : syntax.choices ? syntax.choice_count - 1 : INT32_MAX;
-        if (value < 0 || value > highest)
+        if (value < 0 || value > highest || (attribute >= TW_ATTRIBUTE_among && !verifier->function->warps))
             tw_reject(verifier, tw_format(verifier->function->arena, "%s cannot be %d", syntax.name, value));
     }
 }
@@ -86,6 +87,8 @@ static void check_op(tw_verifier *verifier, const tw_op *op, int depth, bool onl
         tw_reject(verifier, tw_format(verifier->function->arena, "expected %d operand%s", info->operand_count,
                                       info->operand_count == 1 ? "" : "s"));
     tw_require(verifier, op->result_count == 1 || !tw_op_has(op, TW_OP_IS_PURE), "expected one result");
+    tw_require(verifier, verifier->function->warps || !tw_op_has(op, TW_OP_IS_GPU),
+               "only a kernel with `warps` has this op");
     for (int i = 0; i < op->operand_count; i++) {
         check_operand(verifier, op->operands[i]);
         tw_require(verifier, !only_scalars || op->operands[i]->type.rank == 0, "a combiner may use only scalars");
@@ -98,10 +101,9 @@ static void check_op(tw_verifier *verifier, const tw_op *op, int depth, bool onl
         tw_require(verifier, !only_scalars || result->type.rank == 0, "a combiner may make only scalars");
     }
     check_attributes(verifier);
-    bool is_combiner = op->opcode == TW_OP_REDUCE || op->opcode == TW_OP_SCAN || op->opcode == TW_OP_MAP;
     for (int i = 0; i < info->region_count; i++) {
         tw_require(verifier, op->regions[i] && op->regions[i]->owner == op, "a region must point back at its op");
-        check_region(verifier, op->regions[i], depth + 1, only_scalars || is_combiner);
+        check_region(verifier, op->regions[i], depth + 1, only_scalars || tw_has_scalar_region(op));
         verifier->op = op;
     }
     tw_check_type_rule(verifier);

@@ -60,5 +60,6 @@ void tw_contract_halves(tw_function *function);
 
 /* For a GPU, on which `threads` share the tiles of a program. They need views, and tidy up after themselves. */
 void tw_load_ahead(tw_function *function, int threads);
+void tw_hoist_loads(tw_function *function, int threads);
 
 #endif

@@ -3,12 +3,6 @@
 
 #include "passes/passes.h"
 
-enum { USUAL_THREADS = 128 }; /* for a GPU's passes, when they are run by name */
-
-static void load_ahead(tw_function *function) {
-    tw_load_ahead(function, USUAL_THREADS);
-}
-
 /* clang-format off */
 #define LIMIT_GRID         {"limit_grid", tw_limit_grid}
 #define PLACE_HINTS        {"place_hints", tw_place_hints}
@@ -30,12 +24,7 @@ static void load_ahead(tw_function *function) {
 const tw_pass tw_passes[] = {
     LIMIT_GRID, WIDEN_ADDRESSES, SPECIALISE, SIMPLIFY, REMOVE_DEAD_CODE, HOIST_INVARIANTS, CLOSE_INDUCTIONS,
     FLATTEN_BRANCHES, FOLD_RANGES, FUSE_ACCUMULATION, RECOVER_VIEWS, NARROW_OFFSETS, PLACE_HINTS, LIMIT_HINTS,
-    APPLY_ASSUMPTIONS, EXPAND_SCALED_DOTS,
-    {"merge_records", tw_merge_records},
-    {"branch_on_regular", tw_branch_on_regular},
-    {"expand_division", tw_expand_division},
-    {"load_ahead", load_ahead},
-    {"contract_halves", tw_contract_halves}, {0}
+    APPLY_ASSUMPTIONS, EXPAND_SCALED_DOTS, {0}
 };
 
 const tw_pass tw_pointer_passes[] = {

@@ -126,6 +126,19 @@ static bool resolve_dead_access(tw_op *op) {
     return true;
 }
 
+/* A masked copy of an access for a trip past its loop's end may fold to bounds that lie outside the tile. */
+static void clamp_intervals(tw_function *function, tw_op *op) {
+    tw_type type = op->operands[TW_VIEW_VALUE]->type;
+    for (int axis = 0; axis < type.rank; axis++) {
+        for (int side = 1; side <= 2; side++) {
+            tw_value **bound = &op->operands[TW_VIEW_AXES + 3 * axis + side];
+            if ((*bound)->kind == TW_VALUE_CONSTANT)
+                *bound = tw_integer_constant(function, TW_I32,
+                                             tw_min(tw_max(tw_constant_integer(*bound), 0), type.shape[axis]));
+        }
+    }
+}
+
 static void simplify_region(simplifier *self, tw_region *region);
 
 /* True if the op is no longer needed. */
@@ -141,6 +154,8 @@ static bool simplify_op(simplifier *self, tw_op *op) {
             tw_replace(op->results[0], simpler);
         return simpler;
     }
+    if (tw_is_view_op(op))
+        clamp_intervals(self->function, op);
     if (op->operand_count && tw_op_has(op, TW_OP_READS | TW_OP_WRITES))
         return resolve_dead_access(op);
     if (op->opcode == TW_OP_ASSERT || op->opcode == TW_OP_REPORT)

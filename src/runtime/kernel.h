@@ -9,7 +9,7 @@
 /* What a variant relies on about one argument, as a byte. */
 enum { TW_FACT_DIVISOR_LOG2 = 7, TW_FACT_ONE = 8, TW_FACT_NON_NEGATIVE = 16 };
 
-enum { TW_STAGE_COUNT = TW_STAGE_BINARY + 1 };
+enum { TW_STAGE_COUNT = TW_STAGE_TARGET_IR + 1 };
 
 /* The steps from optimised IR to a running kernel. All but `launch` run under the variant's lock. */
 typedef struct tw_target {
@@ -28,6 +28,8 @@ typedef struct tw_target {
     bool (*watch)(tw_variant *variant, tw_argument *words, const tw_launch *launch, tw_fault *fault, tw_error *error);
     void (*describe)(tw_variant *variant, tw_variant_info *info);
     void (*release)(tw_variant *variant);
+    /* Takes optimised IR to TW_STAGE_TARGET_IR, under a trap on its arena. NULL if the two are the same. */
+    void (*lower)(tw_variant *variant, tw_function *function);
 } tw_target;
 
 extern const tw_target tw_cpu_target, tw_cuda_target;

@@ -42,11 +42,14 @@ static void lower_function(void *data) {
         tw_limit_grid(job->function);
     if (job->stage >= TW_STAGE_OPTIMISED_IR)
         optimise(job->variant->kernel, job->function);
-    if (job->stage >= TW_STAGE_SOURCE)
-        job->source = job->variant->kernel->target->generate(job->variant, job->function);
+    const tw_target *target = job->variant->kernel->target;
+    if (job->stage == TW_STAGE_SOURCE)
+        job->source = target->generate(job->variant, job->function);
+    else if (job->stage == TW_STAGE_TARGET_IR && target->lower)
+        target->lower(job->variant, job->function);
 }
 
-/* Any stage before the binary. */
+/* Any stage but the binary. */
 static bool make_text(tw_variant *variant, tw_stage stage, tw_error *error) {
     if (variant->stages[stage].data)
         return true;
@@ -79,6 +82,7 @@ static bool make_key(tw_variant *variant, tw_error *error) {
                       options->stages,    options->register_limit,        kernel->isa,           kernel->shared_limit,
                       kernel->with_lines, kernel->is_unoptimised,         options->checking};
     tw_hash_bytes(&hasher, settings, sizeof settings);
+    tw_hash_string(&hasher, getenv("TW_KNOBS") ? getenv("TW_KNOBS") : ""); /* tw_knob */
     tw_hash_bytes(&hasher, &variant->takes_any_grid, sizeof variant->takes_any_grid);
     tw_hash_string(&hasher, variant->stages[TW_STAGE_IR].data);
     tw_hash_bytes(&hasher, variant->facts, (size_t)kernel->parameter_count);
@@ -136,7 +140,8 @@ bool tw_dump_path(tw_variant *variant, const char *suffix, char path[PATH_MAX]) 
 
 static bool dump_path(tw_variant *variant, tw_stage stage, char path[PATH_MAX]) {
     const tw_target *target = variant->kernel->target;
-    const char *suffixes[TW_STAGE_COUNT] = {"ir", "optimised.ir", target->source_suffix, target->binary_suffix};
+    const char *suffixes[TW_STAGE_COUNT] = {"ir", "optimised.ir", target->source_suffix, target->binary_suffix,
+                                            "gpu.ir"};
     return tw_dump_path(variant, suffixes[stage], path);
 }
 
@@ -155,6 +160,8 @@ static bool make_binary(tw_variant *variant, tw_error *error) {
     /* First, since dumps are most wanted when a later stage fails. */
     for (int stage = 0; stage < TW_STAGE_BINARY; stage++)
         dump(variant, (tw_stage)stage);
+    if (variant->kernel->target->lower)
+        dump(variant, TW_STAGE_TARGET_IR);
     if (!read_entry(variant)) {
         if (!make_text(variant, TW_STAGE_SOURCE, error) || !variant->kernel->target->compile(variant, binary, error))
             return false;

@@ -2,19 +2,27 @@
  *
  *     ; passes: A B       from here on, run these; `pipeline` stands for all that tw_optimise runs
  *                         `cpu_plan=ISA` comes last, and the directives then look at the CPU's plan and not at the IR
+ *                         `gpu=PASS` runs the GPU's pipeline up to PASS, after any `warps=N stages=N architecture=N`
+ *                         the bare name of a GPU pass runs just that one
  *     ; expect: PATTERN   afterwards, some op that came from this line prints with PATTERN in it
  *     ; never: PATTERN    none does
+ *     ; count: N PATTERN  just N do
+ *     ; order: A < B      the first that has the pattern A comes before the last that has B
  *     ; gone              no op came from this line
  *     ; depth: N          the ops that came from this line, of which there are some, lie inside N regions
+ *     ; error: PATTERN    the passes fail at this line, with PATTERN in the message
  *
- * A line may carry several. In a pattern, `...` matches any text. Every kernel must also verify after each pass, and
+ * A line may carry several. On the line of `kernel`, a directive looks at the whole kernel.
+ * In a pattern, `...` matches any text. Every kernel must also verify after each pass, and
  * print as text that reads back to the same text.
  */
 #include <stdlib.h>
 
 #include "check.h"
 #include "cpu/cpu.h"
+#include "cuda/cuda.h"
 #include "passes/passes.h"
+#include "runtime/cuda/driver.h"
 
 enum { MAX_LINES = 4096, MAX_TEXT = 1 << 20 };
 
@@ -55,18 +63,25 @@ static int origin_of(const char *printed) {
 
 typedef struct tally {
     int ops, matching, at_depth;
+    int first, last; /* the positions of those that match */
 } tally;
+
+enum { EVERY_LINE = -1 };
 
 static tally count_ops(const char *printed, int line, const char *pattern) {
     tally found = {0};
     char *copy = strdup(printed), *rest = NULL;
     for (char *op = strtok_r(copy, "\n", &rest); op; op = strtok_r(NULL, "\n", &rest)) {
-        if (origin_of(op) != line)
+        if (line != EVERY_LINE && origin_of(op) != line)
             continue;
         /* The position is no part of the op, but its place marks the op's end: so a pattern may end in `$`. */
-        memcpy(strstr(op, " at "), "$", 2);
+        if (origin_of(op))
+            memcpy(strstr(op, " at "), "$", 2);
         found.ops++;
-        found.matching += contains_pattern(op, pattern);
+        if (contains_pattern(op, pattern)) {
+            found.first = found.matching++ ? found.first : found.ops;
+            found.last = found.ops;
+        }
         found.at_depth += (long)strspn(op, " ") == 2 * (strtol(pattern, NULL, 10) + 1);
     }
     free(copy);
@@ -76,15 +91,26 @@ static tally count_ops(const char *printed, int line, const char *pattern) {
 static void check_directive(test *t, const char *printed, int line, const char *directive) {
     const char *argument;
     bool holds;
+    int origin = after(t->lines[line - 1], "kernel ") ? EVERY_LINE : line;
     if ((argument = after(directive, "expect: "))) {
-        holds = count_ops(printed, line, argument).matching > 0;
+        holds = count_ops(printed, origin, argument).matching > 0;
     } else if ((argument = after(directive, "never: "))) {
-        holds = count_ops(printed, line, argument).matching == 0;
+        holds = count_ops(printed, origin, argument).matching == 0;
+    } else if ((argument = after(directive, "count: "))) {
+        char *pattern;
+        long count = strtol(argument, &pattern, 10);
+        holds = *pattern == ' ' && count_ops(printed, origin, pattern + 1).matching == count;
+    } else if ((argument = after(directive, "order: ")) && strstr(argument, " < ")) {
+        char *first = strndup(argument, (size_t)(strstr(argument, " < ") - argument));
+        tally earlier = count_ops(printed, origin, first),
+              later = count_ops(printed, origin, argument + strlen(first) + 3);
+        holds = earlier.matching && earlier.first < later.last;
+        free(first);
     } else if ((argument = after(directive, "depth: "))) {
-        tally found = count_ops(printed, line, argument);
+        tally found = count_ops(printed, origin, argument);
         holds = found.ops > 0 && found.at_depth == found.ops;
     } else {
-        holds = strcmp(directive, "gone") == 0 && count_ops(printed, line, "").ops == 0;
+        holds = strcmp(directive, "gone") == 0 && count_ops(printed, origin, "").ops == 0;
     }
     t->expectation_count++;
     check_at(t->path, line, holds, "not so: %s", directive);
@@ -106,7 +132,7 @@ static void check_line(test *t, const char *printed, int line) {
 static void check_round_trip(const test *t, int line, bool with_locations) {
     tw_error error;
     char *text = tw_function_print(t->function, with_locations);
-    tw_function *back = tw_function_parse(text, strlen(text), "<printed>", &error);
+    tw_function *back = tw_parse(text, strlen(text), "<printed>", &error);
     char *again = back ? tw_function_print(back, with_locations) : NULL;
     check_at(t->path, line, again && strcmp(text, again) == 0, "this does not read back:\n%s%s", text,
              again ? again : error.message);
@@ -122,10 +148,39 @@ static const char *print_cpu_plan(tw_function *function, const char *isa) {
     return tw_cpu_print_plan(tw_cpu_make_plan(function, &options));
 }
 
+static bool is_before_last(void *last, const tw_gpu_pass *pass) {
+    return strcmp(pass->name, last) != 0;
+}
+
+static bool read_setting(const char *word, const char *prefix, int *setting) {
+    const char *number = after(word, prefix);
+    if (number)
+        *setting = (int)strtol(number, NULL, 10);
+    return number != NULL;
+}
+
+/* False if the word has nothing to do with the GPU. */
+static bool run_gpu_step(tw_function *function, const char *word, tw_gpu_options *options) {
+    if (read_setting(word, "warps=", &options->warps) || read_setting(word, "stages=", &options->stages) ||
+        read_setting(word, "architecture=", &options->architecture))
+        return true;
+    const char *last = after(word, "gpu=");
+    if (!tw_gpu_pass_named(last ? last : word))
+        return false;
+    options->shared_limit = tw_shared_limit_of(options->architecture);
+    tw_gpu gpu = tw_cuda_start(function, options);
+    if (last)
+        tw_gpu_lower(&gpu, is_before_last, (void *)last);
+    else
+        tw_gpu_run(&gpu, tw_gpu_pass_named(word));
+    return true;
+}
+
 static void run_passes(void *data) {
     test *t = data;
     t->cpu_plan = NULL;
     tw_arena *arena = t->function->arena;
+    tw_gpu_options options = {.architecture = 90, .warps = 4, .stages = 3};
     char *names = tw_format(arena, "%s", t->passes), *rest = NULL;
     for (char *name = strtok_r(names, " ", &rest); name; name = strtok_r(NULL, " ", &rest)) {
         const tw_pass *pass = tw_pass_named(name);
@@ -135,7 +190,7 @@ static void run_passes(void *data) {
             t->cpu_plan = print_cpu_plan(t->function, after(name, "cpu_plan="));
         else if (strcmp(name, "pipeline") == 0)
             tw_optimise(t->function);
-        else
+        else if (!run_gpu_step(t->function, name, &options))
             tw_fail(arena, TW_ERROR_ARGUMENT, TW_NOWHERE, "there is no pass '%s'", name);
         tw_verify(t->function, TW_ERROR_INTERNAL);
     }
@@ -149,9 +204,15 @@ static tw_function *parse_lines(const test *t, int first, int last, tw_error *er
     for (int line = 1; line <= last; line++)
         fprintf(stream, "%s\n", line >= first ? t->lines[line - 1] : "");
     fclose(stream);
-    tw_function *function = tw_function_parse(text, length, t->path, error);
+    tw_function *function = tw_parse(text, length, t->path, error);
     free(text);
     return function;
+}
+
+/* The pattern of the line's `error:` directive, which is the last on it; or NULL. */
+static const char *expected_error(const test *t, int line) {
+    const char *found = strstr(t->lines[line - 1], "; error: ");
+    return found ? found + strlen("; error: ") : NULL;
 }
 
 static void run_kernel(test *t, int first, int last) {
@@ -168,6 +229,10 @@ static void run_kernel(test *t, int first, int last) {
         if (failures > earlier_failures)
             fprintf(stderr, "%s\n", printed);
         free(printed);
+    } else if (t->function && error.line >= first && error.line <= last && expected_error(t, error.line)) {
+        t->expectation_count++;
+        check_at(t->path, error.line, contains_pattern(error.message, expected_error(t, error.line)),
+                 "the error is another: %s", error.message);
     } else {
         check_at(t->path, error.line ? error.line : first, false, "%s", error.message);
     }

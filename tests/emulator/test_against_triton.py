@@ -145,9 +145,10 @@ def attention(q, k, v, out, length, D: tl.constexpr):
 @pytest.mark.parametrize("architecture", [80, 90])
 @pytest.mark.parametrize("width", [32, 128])
 def test_left_operand_in_registers(device, architecture, width):
+    """With more stages, Triton leaves that operand in flight at the loop's branch, which the emulator refuses."""
     random = np.random.default_rng(0)
     q, k, v, out = (device.array(random.normal(0, 0.5, (n, width)).astype(np.float16)) for n in (64, 256, 256, 64))
-    launch(device, architecture, attention, (1,), q, k, v, out, 256, D=width)
+    launch(device, architecture, attention, (1,), q, k, v, out, 256, num_stages=1, D=width)
     shares = np.exp(q.astype(np.float64) @ k.T.astype(np.float64))
     np.testing.assert_allclose(out, shares / shares.sum(1, keepdims=True) @ v.astype(np.float64), atol=2e-3)
 

@@ -70,7 +70,10 @@ class Tensor:
         """Notes what `compute` gives in 64 bits, if that differs."""
         if any(x.exact is not None for x in operands) or self.dtype is INT32:
             exact = np.asarray(compute(*(x.widened() for x in operands)))
-            self.exact, self.parts = exact if (exact != self.data).any() else None, operands
+            self.exact = exact if (exact != self.data).any() else None
+        # Two parts may wrap and cancel, so a sum that is exact as it stands can still have parts that are not.
+        if self.dtype in (INT32, INT64):
+            self.parts = operands
         return self
 
     def mark_as_index(self):
@@ -81,7 +84,7 @@ class Tensor:
 
     def rearranged(self, move):
         moved = Tensor(move(self.data), self.dtype, move(self.open))
-        return moved if self.exact is None else moved.with_exact(move, self)
+        return moved.with_exact(move, self)
 
     def to(self, dtype, bitcast=False):
         if bitcast:
@@ -92,7 +95,7 @@ class Tensor:
             is_outside = (self.data < limits.min) | (self.data >= limits.max)
             return Tensor(np.where(is_outside, 0, self.data), dtype, self.open | is_outside)
         converted = Tensor(self.data, dtype, self.open)
-        keeps_exact = self.exact is not None and (dtype is self.dtype or (self.dtype, dtype) == (INT32, INT64))
+        keeps_exact = dtype is self.dtype or (self.dtype, dtype) == (INT32, INT64)
         return converted.with_exact(np.asarray, self) if keeps_exact else converted
 
     def __getitem__(self, key):

@@ -214,7 +214,9 @@ def forget_kernels():
 
     for function in gc.get_objects():
         if issubclass(type(function), JITFunction):
-            function._forget_kernels()
+            for specialiser in function._specialisers:
+                specialiser.table.clear()
+                specialiser.put_aside.clear()
 
 
 def force_architecture(request, architecture):

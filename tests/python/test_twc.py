@@ -16,6 +16,7 @@ import tilewright.language as tl
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
 KERNEL = re.search(r"```text\n(tilewright 1\n.*?)```", (ROOT / "docs/ir.md").read_text(), re.DOTALL)[1]
+MATMUL = (ROOT / "tests/ir/kernels/matmul.tw").read_text()
 
 pytestmark = pytest.mark.skipif(not (BUILD / "twc").exists(), reason="there is no CMake build in build/")
 
@@ -60,6 +61,92 @@ def test_the_cpu_plan_uses_the_names_of_the_c():
 def test_ptx(architecture, name):
     ptx = twc("-", "--emit", "ptx", "--architecture", architecture, "--warps", "2").stdout
     assert f".target {name}\n" in ptx and re.search(r"ntid 64\b", ptx)
+
+
+def gpu_passes():
+    return re.search("^GPU passes: (.*)", twc("--help").stdout, re.MULTILINE)[1].split()
+
+
+def test_ir_after_a_gpu_pass():
+    def after(name, *words):
+        return twc("-", "--after", name, *words, text=MATMUL).stdout
+
+    assert " = dot " in after("legalise") and " = mma " not in after("legalise")
+    assert "unit=warpgroup" in after("select_mma") and "ring_alloc" not in after("select_mma")
+    assert "unit=warp " in after("select_mma", "--architecture", "80")
+    assert "ring_alloc" in after("pipeline_loads") and "warp_specialise" not in after("pipeline_loads")
+    assert "mma_async" in after("schedule_mma") and "fence" not in after("schedule_mma")
+
+
+@pytest.mark.parametrize("architecture, instruction", [("80", "async_copy"), ("90", "tma_copy")])
+def test_the_gpu_level(architecture, instruction):
+    options = ("--architecture", architecture, "--warps", "8")
+    final = twc("-", "--emit", "gpu", *options, text=MATMUL).stdout
+    assert ") warps=8 {" in final and instruction in final and "barrier" in final
+    assert twc("-", "--after", gpu_passes()[-1], *options, text=MATMUL).stdout == final
+    assert twc("-", "--passes", "check_order", *options, text=final).stdout == final
+
+
+def test_the_gpu_passes_go_on_from_a_dump():
+    names = gpu_passes()
+    placed = twc("-", "--after", "assign_layouts", text=MATMUL).stdout
+    rest = ",".join(names[names.index("assign_layouts") + 1 :])
+    assert twc("-", "--passes", rest, text=placed).stdout == twc("-", "--emit", "gpu", text=MATMUL).stdout
+
+
+def test_a_trace_shows_every_gpu_pass():
+    traced = twc("-", "--emit", "gpu", "--trace", text=MATMUL)
+    shown = re.findall("^; after (.*)", traced.stderr, re.MULTILINE)
+    assert "recover_views" in shown and shown[-len(gpu_passes()) :] == gpu_passes()
+    assert traced.stderr.endswith(traced.stdout + "\n")
+    stopped = twc("-", "--after", "coalesce", "--trace", text=MATMUL)
+    assert stopped.stderr.endswith(f"; after coalesce\n{stopped.stdout}\n")
+
+
+def test_every_gpu_pass_has_a_file_of_tests():
+    lines = [line for path in (ROOT / "tests/ir").rglob("*.tw") for line in path.read_text().splitlines()]
+    tested = {word.removeprefix("gpu=") for line in lines if line.startswith("; passes:") for word in line.split()}
+    assert gpu_passes() and set(gpu_passes()) <= tested
+
+
+def test_what_the_gpu_level_refuses():
+    final = twc("-", "--emit", "gpu", text=MATMUL).stdout
+    assert "cannot run at the GPU level" in twc("-", "--emit", "ptx", text=final, status=1).stderr
+    assert "pad cannot run here" in twc("-", "--passes", "pad", text=final, status=1).stderr
+    unready = final.replace("  barrier among=block\n", "", 1)
+    assert "before its mbarriers are ready" in twc("-", "--passes", "check_order", text=unready, status=1).stderr
+
+
+def test_the_library_does_not_take_the_gpu_level_as_a_kernel():
+    library = ctypes.CDLL(str(BUILD / "libtilewright.so"))
+    library.tw_function_parse.restype = ctypes.c_void_p
+    error = ctypes.create_string_buffer(1 << 16)  # room for a tw_error
+
+    def parse(text):
+        return library.tw_function_parse(text.encode(), ctypes.c_size_t(len(text)), b"kernel.tw", error)
+
+    optimised = parse(twc("-").stdout)
+    assert optimised
+    library.tw_function_destroy(ctypes.c_void_p(optimised))
+    assert parse(twc("-", "--emit", "gpu").stdout) is None
+    assert b"this is a dump of the GPU level" in error.raw
+
+
+def test_ttgir_and_its_dump(target, tmp_path, monkeypatch):
+    @tw.jit
+    def total(x, out):
+        tl.store(out, tl.sum(tl.load(x + tl.arange(0, 1024))))
+
+    monkeypatch.setenv("TILEWRIGHT_DUMP_DIR", str(tmp_path / "dumps"))
+    compiled = total[(1,)](target.zeros(1024, np.int32), target.zeros(1, np.int32), num_warps=2)
+    text, dumps = compiled.asm["ttgir"], list((tmp_path / "dumps").glob("*.gpu.ir"))
+    if not target.is_cuda:
+        assert text == compiled.asm["optimised_ir"] and not dumps
+        return
+    assert ") warps=2 {" in text and "warp_reduce" in text and "barrier" in text
+    assert [dump.read_text() for dump in dumps] == [text]
+    options = ("--warps", "2", "--architecture", str(target.architecture), "--lines")
+    assert twc("-", "--emit", "gpu", *options, text=compiled.asm["ttir"]).stdout == text
 
 
 def test_it_reads_what_python_compiles():

@@ -41,8 +41,6 @@ class _IncoreWalker(Walker):
         kernel: Any = self.compilation.kernel
         if self.compilation.depth > 1:
             return super().walk(self._checked(arguments))
-        if self.compilation.options.backend != "cpu":
-            self.builder.order_accesses()
         notes = kernel.notes = Notes(kernel.world_size, *(arguments.pop(name) for name in _HIDDEN))
         for name, declared in zip(arguments, kernel.types, strict=True):
             if isinstance(declared, Layout):

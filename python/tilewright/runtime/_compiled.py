@@ -38,7 +38,7 @@ _STAGES = {
 _TRITON_STAGES = {
     "source": _core.TW_STAGE_IR,
     "ttir": _core.TW_STAGE_IR,
-    "ttgir": _core.TW_STAGE_OPTIMISED_IR,
+    "ttgir": _core.TW_STAGE_TARGET_IR,
     "llir": _core.TW_STAGE_SOURCE,
 }
 

@@ -59,7 +59,7 @@ const char *tw_inside_mask(tw_nest *nest) {
 }
 
 /* The live lanes along `axis`, the one that they run along, in a row that is live if `row` is. */
-static const char *live_lanes(tw_nest *nest, const tw_place *place, int axis, tw_coordinate at, const char *row) {
+static const char *live_lanes(tw_nest *nest, const tw_cpu_place *place, int axis, tw_coordinate at, const char *row) {
     tw_writer *writer = nest->writer;
     const char *begin = place->begin[axis], *end = place->end[axis];
     if (nest->lanes == 1)
@@ -97,7 +97,7 @@ static const char *add_product(tw_writer *writer, const char *sum, const char *f
     return TW_TEXT(writer, "%s + %s * (%s * %dl)", sum, factor, stride, bytes);
 }
 
-const char *tw_address(tw_nest *nest, const tw_place *place, const char *position) {
+const char *tw_address(tw_nest *nest, const tw_cpu_place *place, const char *position) {
     tw_index index = tw_current_index(nest, place->type);
     int bytes = tw_carrier_bytes(place->type), inner = tw_inner_axis(place->type);
     const char *row = place->data;
@@ -107,7 +107,7 @@ const char *tw_address(tw_nest *nest, const tw_place *place, const char *positio
 }
 
 /* `condition` is a scalar that the row shares, or NULL. */
-static access locate(tw_nest *nest, const tw_place *place, const tw_index *index, const char *condition) {
+static access locate(tw_nest *nest, const tw_cpu_place *place, const tw_index *index, const char *condition) {
     tw_writer *writer = nest->writer;
     access a = {.carrier = tw_carrier(place->type), .address = place->data, .stride = "0", .live = condition};
     int bytes = tw_scalar_bytes(a.carrier), moving = -1;
@@ -147,7 +147,7 @@ static void add_offsets(tw_nest *nest, access *a, const char *offsets, tw_scalar
 }
 
 /* Offsets that are affine in the current segment are folded into the base and the stride. */
-static bool fold_affine_offsets(tw_nest *nest, const tw_view *view, const tw_index *index, tw_place *place) {
+static bool fold_affine_offsets(tw_nest *nest, const tw_view *view, const tw_index *index, tw_cpu_place *place) {
     tw_writer *writer = nest->writer;
     int64_t slope = 0;
     const char *first = tw_segment_start(nest, view->offsets, index, &slope);
@@ -166,7 +166,7 @@ static bool fold_affine_offsets(tw_nest *nest, const tw_view *view, const tw_ind
 static access locate_view(tw_nest *nest, const tw_op *op, const tw_index *index) {
     tw_writer *writer = nest->writer;
     tw_view view = tw_view_of(op);
-    tw_place place = tw_view_place(writer, op);
+    tw_cpu_place place = tw_view_place(writer, op);
     tw_term offsets = {0}, mask = {0};
     int offset_bytes = op->attributes.byte_offsets ? 1 : tw_element_bytes(view.type);
     if (tw_has_offsets(op)) {
@@ -274,17 +274,18 @@ static tw_term read(tw_nest *nest, const access *a, tw_term other, bool is_volat
     return tw_define(nest, a->carrier, a->varies || other.varies, text);
 }
 
-static tw_term other_of(tw_writer *writer, const tw_place *place) {
+static tw_term other_of(tw_writer *writer, const tw_cpu_place *place) {
     return (tw_term){
         place->other ? tw_scalar_text(writer, place->other) : tw_literal(writer, tw_carrier(place->type), 0), false};
 }
 
-tw_term tw_load_from_place(tw_nest *nest, const tw_place *place, const tw_index *index) {
+tw_term tw_load_from_place(tw_nest *nest, const tw_cpu_place *place, const tw_index *index) {
     access a = locate(nest, place, index, NULL);
     return read(nest, &a, other_of(nest->writer, place), false);
 }
 
-tw_term tw_gather_from_place(tw_nest *nest, const tw_place *place, const tw_index *index, int axis, tw_term positions) {
+tw_term tw_gather_from_place(tw_nest *nest, const tw_cpu_place *place, const tw_index *index, int axis,
+                             tw_term positions) {
     tw_index start = *index;
     start.at[axis] = (tw_coordinate){positions.varies ? "0" : positions.text, 0};
     access a = locate(nest, place, &start, NULL);
@@ -319,7 +320,7 @@ static void write_every_other(tw_nest *nest, const access *a, const char *vector
                 tw_helper(writer, "lanes", TW_I32, nest->lanes), zipped(nest, a->carrier, vector, vector, half));
 }
 
-void tw_store_interleaved(tw_nest *nest, const tw_place *first, const tw_index *index, tw_term even, tw_term odd) {
+void tw_store_interleaved(tw_nest *nest, const tw_cpu_place *first, const tw_index *index, tw_term even, tw_term odd) {
     access a = locate(nest, first, index, NULL);
     for (int half = 0; half < 2; half++)
         tw_line(nest->writer, "%s = %s;", vector_at(nest, &a, half * nest->lanes),
@@ -350,7 +351,7 @@ static void write(tw_nest *nest, const access *a, tw_term term) {
         tw_line(writer, "%s = %s;", vector_at(nest, a, 0), tw_vector_of(nest, term, a->carrier));
 }
 
-void tw_store_to_place(tw_nest *nest, const tw_place *place, const tw_index *index, tw_term term) {
+void tw_store_to_place(tw_nest *nest, const tw_cpu_place *place, const tw_index *index, tw_term term) {
     access a = locate(nest, place, index, NULL);
     if (is_vector(nest, &a) && nest->may_overrun)
         a.live = tw_inside_mask(nest);
@@ -361,12 +362,12 @@ void tw_nest_store(tw_nest *nest, const tw_op *store, tw_term term) {
     tw_type type = store->operands[TW_VIEW_VALUE]->type;
     tw_index index = tw_current_index(nest, type);
     if (tw_is_staged_store(store)) {
-        tw_place stage = tw_scratch_place(nest->writer, type, nest->step->staging_offset);
+        tw_cpu_place stage = tw_scratch_place(nest->writer, type, nest->step->staging_offset);
         tw_store_to_place(nest, &stage, &index, term);
     } else {
         access a = locate_view(nest, store, &index);
         if (nest->step->may_be_non_temporal && !nest->is_edge && nest->lanes * tw_scalar_bytes(a.carrier) >= 16) {
-            tw_place place = tw_view_place(nest->writer, store);
+            tw_cpu_place place = tw_view_place(nest->writer, store);
             tw_line(nest->writer, "if (%s) %s(%s, %s);\nelse", tw_non_temporal_test(nest, &place),
                     tw_helper(nest->writer, "stream", a.carrier, nest->lanes), a.address,
                     tw_vector_of(nest, term, a.carrier));

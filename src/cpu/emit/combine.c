@@ -136,7 +136,7 @@ static tw_term *advance(tw_nest *nest, const tw_op *op, const tw_term *terms) {
         if (is_along_lanes(op)) {
             earlier[index] = tw_define(nest, carrier, true, running[index].text);
         } else {
-            tw_place place = tw_place_of(writer, op->results[index]);
+            tw_cpu_place place = tw_place_of(writer, op->results[index]);
             earlier[index] = tw_load_from_place(nest, &place, &before);
         }
     }
@@ -257,7 +257,7 @@ void tw_accumulate(tw_nest *nest, const tw_op *reduce, const tw_term *terms) {
     const tw_term *running = advance(nest, reduce, terms);
     tw_index index = running_index(nest, reduce);
     for (int position = 0; position < reduce->result_count && !is_along_lanes(reduce); position++) {
-        tw_place place = tw_place_of(nest->writer, reduce->results[position]);
+        tw_cpu_place place = tw_place_of(nest->writer, reduce->results[position]);
         tw_store_to_place(nest, &place, &index, running[position]);
     }
 }
@@ -284,7 +284,7 @@ void tw_finish_reduction(tw_nest *nest, const tw_op *reduce) {
         tw_value *result = reduce->results[position];
         const char *total = nest->lanes > 1 ? fold_lanes(nest, reduce) : running_name(nest, reduce, position);
         if (result->type.rank) {
-            tw_place place = tw_place_of(nest->writer, result);
+            tw_cpu_place place = tw_place_of(nest->writer, result);
             tw_store_to_place(nest, &place, &index, (tw_term){total, false});
         } else {
             tw_line(nest->writer, "%s = %s;", tw_scalar_text(nest->writer, result), total);

@@ -168,7 +168,7 @@ tw_term tw_evaluate_op(tw_nest *nest, const tw_op *op, const tw_index *index) {
     if (op->opcode == TW_OP_IOTA)
         return iota(nest, index->at[0]);
     if (op->opcode == TW_OP_GATHER) {
-        tw_place place = tw_place_of(nest->writer, op->operands[0]);
+        tw_cpu_place place = tw_place_of(nest->writer, op->operands[0]);
         return tw_gather_from_place(nest, &place, index, op->attributes.axis,
                                     tw_nest_element(nest, op->operands[1], index));
     }
@@ -187,7 +187,7 @@ tw_term tw_nest_element(tw_nest *nest, tw_value *value, const tw_index *index) {
         return tw_segment_element(nest, value, index, &term) ? term : tw_evaluate_op(nest, value->op, index);
     }
     default: {
-        tw_place place = tw_place_of(nest->writer, value);
+        tw_cpu_place place = tw_place_of(nest->writer, value);
         return tw_load_from_place(nest, &place, index);
     }
     }

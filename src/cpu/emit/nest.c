@@ -72,15 +72,15 @@ static void store_result(tw_nest *nest, tw_value *result, tw_term term) {
         tw_line(writer, "%s = %s;", tw_scalar_text(writer, result), term.text);
     } else if (is_paired(nest, placement->part_of)) {
         tw_value *const *halves = placement->part_of->operands;
-        tw_place place = tw_place_of(writer, result);
+        tw_cpu_place place = tw_place_of(writer, result);
         tw_index index = tw_current_index(nest, result->type);
         if (result == halves[0])
             tw_store_interleaved(nest, &place, &index, term, tw_nest_element(nest, halves[1], &index));
     } else if ((placement->is_stored && !tw_is_elided_copy(writer->plan, result)) ||
                placement->storage == TW_IN_PLACE_VIEW) {
-        tw_place place = placement->storage == TW_IN_PLACE_VIEW
-                             ? tw_scratch_place(writer, result->type, placement->offset)
-                             : tw_place_of(writer, result);
+        tw_cpu_place place = placement->storage == TW_IN_PLACE_VIEW
+                                 ? tw_scratch_place(writer, result->type, placement->offset)
+                                 : tw_place_of(writer, result);
         tw_index index = tw_current_index(nest, result->type);
         tw_store_to_place(nest, &place, &index, term);
     }
@@ -205,7 +205,7 @@ static void write_rows(tw_writer *writer, const tw_step *step, bool is_segment, 
                     .stop = "1",
                     .is_segment = is_segment,
                     .is_cold = is_cold};
-    tw_place limits = step->bounds ? tw_view_intervals(writer, step->bounds) : (tw_place){.type = step->shape};
+    tw_cpu_place limits = step->bounds ? tw_view_intervals(writer, step->bounds) : (tw_cpu_place){.type = step->shape};
     int rank = 0, inner_axis = tw_inner_axis(limits.type);
     for (int axis = 0; axis <= inner_axis; axis++) {
         if (limits.type.shape[axis] == 1)
@@ -248,8 +248,8 @@ void tw_write_loops(tw_writer *writer, const tw_step *step) {
         write_rows(writer, step, step->is_split, !step->is_split && !step->is_nest);
     }
     if (step->store && tw_is_staged_store(step->store)) {
-        tw_place memory = tw_view_place(writer, step->store);
-        tw_place stage = tw_scratch_place(writer, memory.type, step->staging_offset);
+        tw_cpu_place memory = tw_view_place(writer, step->store);
+        tw_cpu_place stage = tw_scratch_place(writer, memory.type, step->staging_offset);
         tw_write_copy(writer, &memory, &stage, &memory);
     }
 }

@@ -85,14 +85,15 @@ tw_term tw_evaluate_op(tw_nest *nest, const tw_op *op, const tw_index *index);
 /* ---- access.c ---- */
 
 /* Of the element of the current row at `position`, in a place of the nest's shape. */
-const char *tw_address(tw_nest *nest, const tw_place *place, const char *position);
+const char *tw_address(tw_nest *nest, const tw_cpu_place *place, const char *position);
 /* In the edge, the lanes before `stop`; NULL if that is all of them. */
 const char *tw_inside_mask(tw_nest *nest);
-tw_term tw_load_from_place(tw_nest *nest, const tw_place *place, const tw_index *index);
-tw_term tw_gather_from_place(tw_nest *nest, const tw_place *place, const tw_index *index, int axis, tw_term positions);
-void tw_store_to_place(tw_nest *nest, const tw_place *place, const tw_index *index, tw_term term);
+tw_term tw_load_from_place(tw_nest *nest, const tw_cpu_place *place, const tw_index *index);
+tw_term tw_gather_from_place(tw_nest *nest, const tw_cpu_place *place, const tw_index *index, int axis,
+                             tw_term positions);
+void tw_store_to_place(tw_nest *nest, const tw_cpu_place *place, const tw_index *index, tw_term term);
 /* Write the two halves of a concatenation along a last axis of extent 1, whose elements alternate. */
-void tw_store_interleaved(tw_nest *nest, const tw_place *first, const tw_index *index, tw_term even, tw_term odd);
+void tw_store_interleaved(tw_nest *nest, const tw_cpu_place *first, const tw_index *index, tw_term even, tw_term odd);
 tw_term tw_nest_load(tw_nest *nest, const tw_op *load);
 void tw_nest_store(tw_nest *nest, const tw_op *store, tw_term term);
 tw_term tw_nest_atomic(tw_nest *nest, const tw_op *atomic);
@@ -110,7 +111,7 @@ bool tw_segment_element(tw_nest *nest, tw_value *value, const tw_index *index, t
 
 void tw_write_prefetches(tw_nest *nest);
 /* A scalar of the row: whether its stores to `place` are non-temporal. */
-const char *tw_non_temporal_test(tw_nest *nest, const tw_place *place);
+const char *tw_non_temporal_test(tw_nest *nest, const tw_cpu_place *place);
 
 /* ---- combine.c. `terms` holds the operands, and receives the results of a map or a scan ---- */
 

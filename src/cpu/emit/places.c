@@ -7,25 +7,25 @@
 
 #include "cpu/emit/writer.h"
 
-const char *tw_begin_text(const tw_place *place, int axis) {
+const char *tw_begin_text(const tw_cpu_place *place, int axis) {
     return place->begin[axis] ? place->begin[axis] : "0";
 }
 
-const char *tw_end_text(tw_writer *writer, const tw_place *place, int axis) {
+const char *tw_end_text(tw_writer *writer, const tw_cpu_place *place, int axis) {
     return place->end[axis] ? place->end[axis] : TW_TEXT(writer, "%d", place->type.shape[axis]);
 }
 
-tw_place tw_scratch_place(tw_writer *writer, tw_type type, int64_t offset) {
+tw_cpu_place tw_scratch_place(tw_writer *writer, tw_type type, int64_t offset) {
     const char *address = TW_TEXT(writer, "scratch + %lld", (long long)offset);
-    tw_place place = {.type = type, .data = tw_capture(writer, NULL, "u64", address), .is_scratch = true};
+    tw_cpu_place place = {.type = type, .data = tw_capture(writer, NULL, "u64", address), .is_scratch = true};
     for (int axis = 0; axis < type.rank; axis++)
         place.stride[axis] = TW_TEXT(writer, "%lld", (long long)tw_dense_stride(type, axis));
     return place;
 }
 
-tw_place tw_view_intervals(tw_writer *writer, const tw_op *access) {
+tw_cpu_place tw_view_intervals(tw_writer *writer, const tw_op *access) {
     tw_view view = tw_view_of(access);
-    tw_place place = {.type = view.type};
+    tw_cpu_place place = {.type = view.type};
     for (int axis = 0; axis < view.type.rank; axis++) {
         if (!tw_is_integer_constant(view.begin[axis], 0))
             place.begin[axis] = tw_scalar_text(writer, view.begin[axis]);
@@ -35,9 +35,9 @@ tw_place tw_view_intervals(tw_writer *writer, const tw_op *access) {
     return place;
 }
 
-tw_place tw_view_place(tw_writer *writer, const tw_op *access) {
+tw_cpu_place tw_view_place(tw_writer *writer, const tw_op *access) {
     tw_view view = tw_view_of(access);
-    tw_place place = tw_view_intervals(writer, access);
+    tw_cpu_place place = tw_view_intervals(writer, access);
     place.data = tw_scalar_text(writer, view.base);
     for (int axis = 0; axis < view.type.rank; axis++) {
         const tw_value *stride = view.stride[axis];
@@ -51,10 +51,10 @@ tw_place tw_view_place(tw_writer *writer, const tw_op *access) {
 }
 
 /* An in-place view as its op makes it, before any copy. */
-static tw_place original_place(tw_writer *writer, const tw_op *op) {
+static tw_cpu_place original_place(tw_writer *writer, const tw_op *op) {
     if (op->opcode == TW_OP_VIEW_LOAD)
         return tw_view_place(writer, op);
-    tw_place source = tw_place_of(writer, op->operands[0]), place = source;
+    tw_cpu_place source = tw_place_of(writer, op->operands[0]), place = source;
     place.type = op->results[0]->type;
     for (int axis = 0; axis < place.type.rank; axis++) {
         int from = op->attributes.list[axis];
@@ -65,11 +65,11 @@ static tw_place original_place(tw_writer *writer, const tw_op *op) {
     return place;
 }
 
-static tw_place viewed_place(tw_writer *writer, const tw_value *tile) {
+static tw_cpu_place viewed_place(tw_writer *writer, const tw_value *tile) {
     const tw_placement *placement = tw_placed(writer->plan, tile);
-    tw_place place = original_place(writer, tile->op);
+    tw_cpu_place place = original_place(writer, tile->op);
     if (placement->is_copied) {
-        tw_place copy = tw_scratch_place(writer, tile->type, placement->offset);
+        tw_cpu_place copy = tw_scratch_place(writer, tile->type, placement->offset);
         memcpy((void *)place.stride, (const void *)copy.stride, sizeof place.stride);
         place.data = copy.data;
         place.is_scratch = true;
@@ -82,7 +82,7 @@ static tw_place viewed_place(tw_writer *writer, const tw_value *tile) {
     return place;
 }
 
-tw_place tw_place_of(tw_writer *writer, tw_value *tile) {
+tw_cpu_place tw_place_of(tw_writer *writer, tw_value *tile) {
     const tw_placement *placement = tw_placed(writer->plan, tile);
     if (placement->storage == TW_IN_PLACE_VIEW)
         return viewed_place(writer, tile);
@@ -94,12 +94,12 @@ tw_place tw_place_of(tw_writer *writer, tw_value *tile) {
     int axis = whole->attributes.axis;
     if (tile == whole->operands[1])
         offset += whole->operands[0]->type.shape[axis] * tw_dense_stride(type, axis) * tw_carrier_bytes(type);
-    tw_place place = tw_scratch_place(writer, type, offset);
+    tw_cpu_place place = tw_scratch_place(writer, type, offset);
     place.type = tile->type;
     return place;
 }
 
-void tw_write_copy(tw_writer *writer, const tw_place *to, const tw_place *from, const tw_place *limits) {
+void tw_write_copy(tw_writer *writer, const tw_cpu_place *to, const tw_cpu_place *from, const tw_cpu_place *limits) {
     tw_append(writer->out, "context->copy(context, %s, %s, %d, %d, (tw_cpu_axis[]){", to->data, from->data,
               tw_carrier_bytes(to->type), to->type.rank);
     for (int axis = 0; axis < to->type.rank; axis++)
@@ -109,8 +109,8 @@ void tw_write_copy(tw_writer *writer, const tw_place *to, const tw_place *from, 
 }
 
 /* Set the variables of a view that may be copied. The first call `declares` them. */
-static void point_at(tw_writer *writer, const tw_value *tile, const tw_place *target, bool declares) {
-    tw_place variables = viewed_place(writer, tile);
+static void point_at(tw_writer *writer, const tw_value *tile, const tw_cpu_place *target, bool declares) {
+    tw_cpu_place variables = viewed_place(writer, tile);
     tw_line(writer, "%s%s = %s;", declares ? "u64 " : "", variables.data, target->data);
     for (int axis = 0; axis < tile->type.rank; axis++)
         if (axis != tw_placed(writer->plan, tile)->unit_axis && tile->type.shape[axis] > 1)
@@ -121,7 +121,7 @@ void tw_write_in_place_view(tw_writer *writer, const tw_step *step) {
     const tw_op *op = step->ops.items[0];
     const tw_value *tile = op->results[0];
     const tw_placement *placement = tw_placed(writer->plan, tile);
-    tw_place original = original_place(writer, op), copy = tw_scratch_place(writer, tile->type, placement->offset);
+    tw_cpu_place original = original_place(writer, op), copy = tw_scratch_place(writer, tile->type, placement->offset);
     if (placement->may_be_copied)
         point_at(writer, tile, &original, true);
     bool may_gather = op->opcode == TW_OP_VIEW_LOAD && tw_has_offsets(op);
@@ -139,7 +139,7 @@ void tw_write_in_place_view(tw_writer *writer, const tw_step *step) {
 /* ---- Guards ---- */
 
 /* The lowest address of a tile, or the one past its highest. Dead elements count too: that only costs a copy. */
-static const char *extreme_address(tw_writer *writer, const tw_place *place, bool is_highest) {
+static const char *extreme_address(tw_writer *writer, const tw_cpu_place *place, bool is_highest) {
     int bytes = tw_carrier_bytes(place->type);
     const char *text = is_highest ? TW_TEXT(writer, "%s + %d", place->data, bytes) : place->data;
     for (int axis = 0; axis < place->type.rank; axis++)
@@ -150,7 +150,7 @@ static const char *extreme_address(tw_writer *writer, const tw_place *place, boo
 }
 
 /* A test that the store puts each element just where the view's came from, and no two in one place; or NULL. */
-static const char *overwrites_elementwise(tw_writer *writer, const tw_place *tile, const tw_place *target) {
+static const char *overwrites_elementwise(tw_writer *writer, const tw_cpu_place *tile, const tw_cpu_place *target) {
     if (!tw_same_shape(tile->type, target->type) || tw_carrier_bytes(tile->type) != tw_carrier_bytes(target->type))
         return NULL;
     const char *text = TW_TEXT(writer, "%s == %s", tile->data, target->data), *span = "1";
@@ -168,8 +168,8 @@ void tw_write_guards(tw_writer *writer, const tw_step *step) {
     for (int index = 0; index < step->guarded.count; index++) {
         const tw_value *tile = step->guarded.items[index];
         const tw_placement *placement = tw_placed(writer->plan, tile);
-        tw_place source = viewed_place(writer, tile), target = tw_view_place(writer, step->store);
-        tw_place copy = tw_scratch_place(writer, tile->type, placement->offset);
+        tw_cpu_place source = viewed_place(writer, tile), target = tw_view_place(writer, step->store);
+        tw_cpu_place copy = tw_scratch_place(writer, tile->type, placement->offset);
         bool ends_here = placement->last_read == step->position && tw_reads_only_aligned(writer->plan, step, tile);
         const char *harmless = ends_here ? overwrites_elementwise(writer, &source, &target) : NULL;
         tw_line(writer, "if (__builtin_expect(%s < %s && %s < %s && !(%s), 0)) {",

@@ -1,14 +1,14 @@
 /* product.c: write a dot as a call of the runtime's micro-kernels, on factors that stay where they are. */
 #include "cpu/emit/writer.h"
 
-static const char *batch_address(tw_writer *writer, const tw_place *place) {
+static const char *batch_address(tw_writer *writer, const tw_cpu_place *place) {
     if (place->type.rank == 2)
         return place->data;
     return TW_TEXT(writer, "%s + batch * (%s * %dl)", place->data, place->stride[0], tw_carrier_bytes(place->type));
 }
 
 static const char *matrix(tw_writer *writer, tw_value *factor) {
-    tw_place place = tw_place_of(writer, factor);
+    tw_cpu_place place = tw_place_of(writer, factor);
     int row = place.type.rank - 2, column = row + 1;
     const char *row_end = tw_end_text(writer, &place, row);
     if (row)
@@ -32,10 +32,10 @@ static const char *factors_stay_valid(tw_writer *writer, const tw_op *dot) {
 
 void tw_write_dot(tw_writer *writer, const tw_op *dot) {
     tw_type type = dot->results[0]->type;
-    tw_place sum = tw_place_of(writer, dot->results[0]);
+    tw_cpu_place sum = tw_place_of(writer, dot->results[0]);
     const char *addend = "0";
     if (!tw_is_zero(dot->operands[2])) {
-        tw_place place = tw_place_of(writer, dot->operands[2]);
+        tw_cpu_place place = tw_place_of(writer, dot->operands[2]);
         addend = batch_address(writer, &place);
     }
     writer->multiplies = true;

@@ -33,7 +33,7 @@ static void write_yield(tw_writer *writer, const tw_region *region) {
         if (!result->type.rank) {
             tw_line(writer, "v%d = %s;", result->id, tw_scalar_text(writer, next));
         } else if (tw_buffer_owner(writer->plan, result) != tw_buffer_owner(writer->plan, next)) {
-            tw_place to = tw_place_of(writer, result), from = tw_place_of(writer, next);
+            tw_cpu_place to = tw_place_of(writer, result), from = tw_place_of(writer, next);
             tw_write_copy(writer, &to, &from, &to);
         }
     }

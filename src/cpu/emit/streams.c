@@ -13,7 +13,7 @@ void tw_write_stream_setup(tw_writer *writer, const tw_step *step) {
                     prefetch.stream, base);
     }
     if (step->may_be_non_temporal) {
-        tw_place place = tw_view_place(writer, step->store);
+        tw_cpu_place place = tw_view_place(writer, step->store);
         tw_append(writer->out, "context->bytes_stored += %dl", tw_element_bytes(place.type));
         for (int axis = 0; axis < place.type.rank; axis++)
             tw_append(writer->out, " * MAX(%s - %s, 0)", tw_end_text(writer, &place, axis),
@@ -26,7 +26,7 @@ void tw_write_prefetches(tw_nest *nest) {
     tw_writer *writer = nest->writer;
     for (int index = 0; index < nest->step->prefetches.count && !nest->is_edge; index++) {
         tw_prefetch prefetch = nest->step->prefetches.items[index];
-        tw_place place = tw_view_place(writer, prefetch.access);
+        tw_cpu_place place = tw_view_place(writer, prefetch.access);
         if (prefetch.stream >= 0)
             place.data = TW_TEXT(writer, "ahead_%d", tw_op_number(writer, prefetch.access, index));
         const char *guard = prefetch.source->may_be_non_temporal ? tw_non_temporal_test(nest, &place) : NULL;
@@ -35,7 +35,7 @@ void tw_write_prefetches(tw_nest *nest) {
     }
 }
 
-const char *tw_non_temporal_test(tw_nest *nest, const tw_place *place) {
+const char *tw_non_temporal_test(tw_nest *nest, const tw_cpu_place *place) {
     tw_writer *writer = nest->writer;
     const char *test = TW_TEXT(writer, "context->bypasses_cache && (%s) %% %d == 0",
                                tw_address(nest, place, nest->start), TW_CPU_CACHE_LINE);

@@ -51,25 +51,25 @@ const char *tw_select(tw_writer *writer, tw_scalar carrier, int lanes, const cha
 /* ---- places.c ---- */
 
 /* Where a tile's elements lie. A NULL `begin` is 0, and a NULL `end` is the extent. */
-typedef struct tw_place {
+typedef struct tw_cpu_place {
     tw_type type;
     const char *data;
     const char *stride[TW_MAX_RANK], *begin[TW_MAX_RANK], *end[TW_MAX_RANK];
     const tw_value *other; /* the scalar that dead elements read as; NULL if all are live */
     bool is_scratch;       /* so a vector may read past a row's end */
-} tw_place;
+} tw_cpu_place;
 
 /* Of a dense tile or an in-place view. */
-tw_place tw_place_of(tw_writer *writer, tw_value *tile);
+tw_cpu_place tw_place_of(tw_writer *writer, tw_value *tile);
 /* Of the memory that a view op touches, less its offsets and mask. */
-tw_place tw_view_place(tw_writer *writer, const tw_op *access);
+tw_cpu_place tw_view_place(tw_writer *writer, const tw_op *access);
 /* Only its `begin` and `end`, so the access's other operands need not have been computed yet. */
-tw_place tw_view_intervals(tw_writer *writer, const tw_op *access);
-tw_place tw_scratch_place(tw_writer *writer, tw_type type, int64_t offset);
-const char *tw_begin_text(const tw_place *place, int axis);
-const char *tw_end_text(tw_writer *writer, const tw_place *place, int axis);
+tw_cpu_place tw_view_intervals(tw_writer *writer, const tw_op *access);
+tw_cpu_place tw_scratch_place(tw_writer *writer, tw_type type, int64_t offset);
+const char *tw_begin_text(const tw_cpu_place *place, int axis);
+const char *tw_end_text(tw_writer *writer, const tw_cpu_place *place, int axis);
 /* Copy what lies in the intervals of `limits`. */
-void tw_write_copy(tw_writer *writer, const tw_place *to, const tw_place *from, const tw_place *limits);
+void tw_write_copy(tw_writer *writer, const tw_cpu_place *to, const tw_cpu_place *from, const tw_cpu_place *limits);
 void tw_write_in_place_view(tw_writer *writer, const tw_step *step);
 /* Copy to scratch each in-place view that the step's store is about to overwrite. */
 void tw_write_guards(tw_writer *writer, const tw_step *step);

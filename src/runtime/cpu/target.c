@@ -171,4 +171,4 @@ static void release(tw_variant *variant) {
 }
 
 const tw_target tw_cpu_target = {
-    "c", "so", sizeof(cpu_variant), hash_toolchain, generate, compile, load, launch, watch, describe, release};
+    "c", "so", sizeof(cpu_variant), hash_toolchain, generate, compile, load, launch, watch, describe, release, NULL};

@@ -13,18 +13,28 @@
 enum { THREAD_LIMIT = 0, LOCAL_BYTES = 3, REGISTERS = 4, DYNAMIC_SHARED_LIMIT = 8 }; /* attributes of a function */
 enum { CAPTURE_RELAXED = 2, MAX_OUTER_EXTENT = 65535 };
 
+static tw_gpu_options options_of(const tw_kernel *kernel) {
+    return (tw_gpu_options){.architecture = kernel->options.architecture,
+                            .shared_limit = kernel->shared_limit,
+                            .warps = kernel->options.warps,
+                            .stages = kernel->options.stages,
+                            .register_limit = kernel->options.register_limit,
+                            .separate_multiply_add = kernel->options.separate_multiply_add,
+                            .with_lines = kernel->with_lines};
+}
+
+static void lower(tw_variant *variant, tw_function *function) {
+    tw_gpu_options options = options_of(variant->kernel);
+    tw_gpu gpu = tw_cuda_start(function, &options);
+    tw_gpu_lower(&gpu, NULL, NULL);
+}
+
 static const char *generate(tw_variant *variant, tw_function *function) {
     tw_cuda_variant *self = (tw_cuda_variant *)variant;
-    const tw_kernel *kernel = variant->kernel;
-    tw_cuda_options options = {.architecture = kernel->options.architecture,
-                               .shared_limit = kernel->shared_limit,
-                               .warps = kernel->options.warps,
-                               .stages = kernel->options.stages,
-                               .register_limit = kernel->options.register_limit,
-                               .separate_multiply_add = kernel->options.separate_multiply_add,
-                               .with_lines = kernel->with_lines};
-    tw_cuda_output output = {0};
-    tw_cuda_generate(function, &options, &output);
+    tw_gpu_options options = options_of(variant->kernel);
+    tw_gpu gpu = tw_cuda_start(function, &options);
+    tw_gpu_lower(&gpu, NULL, NULL);
+    tw_cuda_output output = tw_cuda_emit(&gpu);
 
     size_t size = sizeof(tw_cuda_notes) + strlen(output.entry) + 1;
     tw_cuda_notes *notes = tw_allocate(function->arena, 1, size);
@@ -199,7 +209,6 @@ static bool launch(tw_variant *variant, const tw_argument *arguments, const tw_l
         int64_t programs = grid[0] * grid[1] * grid[2];
         /* A cooperative launch keeps all of its programs, so that the driver refuses too many. */
         x = (unsigned)tw_min(programs, kernel->options.is_cooperative ? INT32_MAX : module->resident_blocks);
-        x = plan->is_paired ? (x + 1) & ~1U : x;
         y = z = 1;
     }
     tw_encoded_map maps[TW_MAX_TENSOR_MAPS];
@@ -267,5 +276,5 @@ static void release(tw_variant *variant) {
 }
 
 const tw_target tw_cuda_target = {
-    "ptx",    "cubin", sizeof(tw_cuda_variant), tw_hash_assembler, generate, tw_assemble, load, launch, watch,
-    describe, release};
+    "ptx",   "cubin", sizeof(tw_cuda_variant), tw_hash_assembler, generate, tw_assemble, load, launch, watch, describe,
+    release, lower};

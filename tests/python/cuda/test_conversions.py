@@ -29,8 +29,9 @@ def test_a_dots_result_is_coalesced_within_each_warp(target):
     direct, converted = run(np.float32), run(np.float16)
     if converted:
         assert converted.bytes_by_width("st.global") == {16: 2 * 64 * 64}
-        assert converted["stmatrix" if target.architecture >= 90 else "st.shared"]
-        assert converted["bar.sync"] <= direct["bar.sync"]
+        assert converted["stmatrix"] if target.architecture >= 90 else converted["shfl"] > direct["shfl"]
+        # One barrier lets the buffer take over the rings' memory. The exchange itself needs none.
+        assert converted["bar.sync"] <= direct["bar.sync"] + 128 * (target.architecture >= 90)
 
 
 @pytest.mark.parametrize(("side", "warps"), [(16, 1), (16, 4), (64, 4), (256, 8)])

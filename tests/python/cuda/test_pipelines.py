@@ -194,7 +194,7 @@ def test_chained_dots_in_two_loops_of_differing_lengths(target, warps, stages):
 
 @pytest.mark.parametrize("wrap", [False, True])
 @pytest.mark.parametrize("sizes", [(264, 136, 136), (392, 72, 200), (72, 392, 136)])
-def test_pairs_of_blocks_share_tiles_whose_rows_straddle_lines(target, sizes, wrap):
+def test_persistent_blocks_copy_tiles_whose_rows_straddle_lines(target, sizes, wrap):
     if executed := run_matmul(target, sizes, (128, 128, 64), wrap=wrap, num_warps=8):
         assert executed[TMA]
 

@@ -47,9 +47,9 @@ def test_a_launch_visits_the_device_of_its_arrays(on_two_gpus):
         print(fill[(3,)](On(0), 5, num_warps=2).metadata.target.arch, driver.active.get_current_device())
     """
     assert on_two_gpus(program) == [
-        "device 1, stream 0, 3 blocks of 128",
+        "device 1, stream 0, 3 blocks of 32",
         "80 0",
-        "device 0, stream 0, 3 blocks of 64",
+        "device 0, stream 0, 3 blocks of 32",
         "90 1",
     ]
 

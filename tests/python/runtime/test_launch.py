@@ -207,8 +207,8 @@ def test_warmup_compiles_what_a_launch_then_uses(target):
 
 
 def test_a_compiled_kernel_shows_its_stages_and_resources(target):
-    x = target.zeros(8)
-    compiled = add[(1,)](x, x, 2.5, 8, num_warps=2)
+    x = target.zeros(64)
+    compiled = add[(1,)](x, x, 2.5, 64, num_warps=2)
     source, binary = ("ptx", "cubin") if target.is_cuda else ("c", "so")
     assert list(compiled.asm) == ["ir", "optimised_ir", source, binary]
     assert "kernel @add(" in compiled.asm["ir"] == compiled.asm["ttir"]

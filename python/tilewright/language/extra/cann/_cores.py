@@ -66,15 +66,8 @@ class parallel(RunTimeRange):
         compilation.builder.check_parallel(self.bind_sub_block)
 
 
-def order_accesses() -> None:
-    """Let a load see what the program has stored, with no barrier between them. On the CPU it always does."""
-    if current().options.backend != "cpu":
-        current().builder.order_accesses()
-
-
 def sub_vec_id() -> tensor:
     """The vector lane, 0 or 1. Whatever depends on it runs once for each."""
-    order_accesses()
     return cast(current().builder.lane(), int64)
 
 

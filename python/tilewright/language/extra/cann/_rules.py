@@ -23,7 +23,6 @@ from tilewright.dist.language import _primitives as ranks
 from tilewright.errors import ArgumentError
 
 from ... import _memory
-from ._cores import order_accesses
 from ._tiles import saturates
 
 _BEFORE_950 = (dtypes.uint16, dtypes.uint32, dtypes.uint64, dtypes.float64)
@@ -244,7 +243,6 @@ def _negate(operand: Any, operator: ast.unaryop) -> Any:
 class _AscendWalker(Walker):
     def walk(self, arguments: dict[str, Any]) -> Any:
         if self.compilation.depth == 1:
-            order_accesses()
             for name, value in arguments.items():
                 _check_type(getattr(value, "dtype", None), f"is the type of '{name}'")
         return super().walk(arguments)

@@ -1,0 +1,238 @@
+/* costs.c: a multiprocessor issues four warps' instructions a cycle, but makes only one pass over shared memory or the
+ * L1 cache, and a shuffle takes such a pass too. So data that moves costs several times as much as arithmetic. */
+#include "gpu/costs.h"
+
+#include "gpu/transfer.h"
+
+enum {
+    WAVEFRONT = 3, /* one pass over the banks */
+    SHUFFLE = 4,
+    CACHE_LINE = 2,     /* each that a warp's access touches */
+    PARTIAL_SECTOR = 2, /* each that a store writes only part of */
+    ATOMIC = 8,         /* each that a lane sends */
+    ADDRESSING = 6,     /* to work out where a thread's share of a buffer lies */
+    WARP_BARRIER = 10,
+    BARRIER = 40,
+    REALIGNMENT = 16, /* the shifts for one 16-byte run */
+    SECTOR_BYTES = 32,
+    QUARTERS = 4
+};
+
+static int64_t words_in(int64_t count, int width) {
+    return (count * tw_max(width, 8) + 31) / 32;
+}
+
+int tw_element_cost(const tw_op *op) {
+    int width = op->result_count ? tw_element_bits(op->results[0]->type) : 32;
+    switch (op->opcode) {
+    case TW_OP_HINT:
+    case TW_OP_BITCAST: return 0;
+    case TW_OP_EXP:
+    case TW_OP_EXP2:
+    case TW_OP_SQRT:
+    case TW_OP_RSQRT: return 4 * QUARTERS;
+    case TW_OP_DIV:
+    case TW_OP_REM: return 8 * QUARTERS;
+    case TW_OP_DIV_RN:
+    case TW_OP_SQRT_RN:
+    case TW_OP_LOG:
+    case TW_OP_LOG2:
+    case TW_OP_SIN:
+    case TW_OP_COS:
+    case TW_OP_TANH:
+    case TW_OP_ERF:
+    case TW_OP_CALL:
+    case TW_OP_MAP: return 20 * QUARTERS;
+    default: return width == 64 ? 2 * QUARTERS : width == 16 ? QUARTERS / 2 : QUARTERS;
+    }
+}
+
+/* ---- Shared memory and shuffles ---- */
+
+int64_t tw_shared_cost(const tw_pricing *self, const tw_bit_map *offsets, const tw_layout *layout, int width) {
+    tw_transfer how = tw_plan_transfer(offsets, layout, width, 0, true);
+    return (int64_t)(tw_register_count(layout) >> how.bit_count) *
+           (1 + WAVEFRONT * tw_wavefronts(&how, width, self->threads.lane_bits));
+}
+
+/* Of the barrier between a write in one layout and a read in the other. */
+static int barrier_cost(const tw_pricing *self, const tw_layout *from, const tw_layout *to) {
+    for (int bit = self->threads.lane_bits; bit < self->threads.bits; bit++)
+        if (!from->thread[bit] || from->thread[bit] != to->thread[bit])
+            return BARRIER;
+    return WARP_BARRIER;
+}
+
+static int64_t exchange_cost(const tw_pricing *self, const tw_layout *from, const tw_layout *to, int width) {
+    int64_t written = tw_register_count(from), read = tw_register_count(to);
+    /* The reader gets vectors. The writer gets them only along the registers that the two have in common. */
+    int64_t vector = tw_min(1 << __builtin_popcount(tw_register_mask(from) & tw_register_mask(to)),
+                            8 * TW_VECTOR_BYTES / tw_max(width, 8));
+    int64_t stores = written / vector;
+    return stores + WAVEFRONT * (tw_max(stores, words_in(written, width)) + words_in(read, width)) +
+           words_in(read, width) / 4 + 2 * ADDRESSING + barrier_cost(self, from, to);
+}
+
+static int64_t shuffle_cost(const tw_pricing *self, const tw_layout *from, const tw_layout *to, int width) {
+    int packed = __builtin_popcount(tw_packed_bits(from, to, width)), each = width == 64 || width == 1 ? 2 : 1;
+    int64_t cost = 0;
+    tw_layout current = *from;
+    for (tw_shuffle_step step; tw_next_shuffle_step(&current, to, self->threads.lane_bits, &step);) {
+        int64_t words = (int64_t)each * tw_register_count(&current) >> packed;
+        cost += 2 + (step.evicted ? words / 2 * (SHUFFLE + 3) : words);
+    }
+    if (!tw_same_layout(&current, to))
+        cost += ADDRESSING + SHUFFLE * ((int64_t)each * tw_register_count(to) >> packed);
+    return cost;
+}
+
+bool tw_prefers_shuffles(const tw_pricing *self, const tw_layout *from, const tw_layout *to, int width) {
+    return tw_can_shuffle(from, to, self->threads.lane_bits) &&
+           shuffle_cost(self, from, to, width) <= exchange_cost(self, from, to, width);
+}
+
+int64_t tw_conversion_cost(const tw_pricing *self, const tw_layout *from, const tw_layout *to, int width) {
+    if (tw_same_layout(from, to))
+        return 0;
+    int64_t cost = exchange_cost(self, from, to, width);
+    return tw_can_shuffle(from, to, self->threads.lane_bits) ? tw_min(cost, shuffle_cost(self, from, to, width)) : cost;
+}
+
+/* ---- Global memory ---- */
+
+/* How many bytes apart the elements lie that differ in this index bit. What is unknown counts as far, except along the
+ * coalesced axis of a gather, whose neighbours are often neighbours in memory too. */
+static int64_t distance_of(const tw_op *op, const tw_view *view, uint32_t bit) {
+    int axis = view->type.rank - 1;
+    while (!(tw_axis_mask(view->type, axis) & bit))
+        axis--;
+    int64_t step = (int64_t)tw_extract_bits(bit, tw_axis_mask(view->type, axis)) * tw_element_bytes(view->type);
+    bool is_gathered = view->offsets->type.rank && view->offsets->type.shape[axis] > 1;
+    if (is_gathered || view->stride[axis]->kind != TW_VALUE_CONSTANT)
+        return is_gathered && axis == op->attributes.axis ? step : TW_LINE_BYTES;
+    int64_t stride = tw_constant_integer(view->stride[axis]);
+    return stride > TW_LINE_BYTES || stride < -TW_LINE_BYTES ? TW_LINE_BYTES : step * (stride < 0 ? -stride : stride);
+}
+
+static int64_t access_cost(const tw_pricing *self, const tw_op *op, const tw_layout *layout) {
+    tw_view view = tw_view_of(op);
+    int bytes = tw_element_bytes(view.type);
+    bool realigns = tw_realigns_in(op, layout), is_atomic = op->opcode == TW_OP_VIEW_ATOMIC;
+    int length =
+        realigns ? TW_VECTOR_BYTES / bytes : 1 << __builtin_popcount(tw_vector_mask(op, op->attributes.vector, layout));
+    int64_t lanes = 1, lines = 1, sectors = 1;
+    for (int lane = 0; lane < self->threads.lane_bits; lane++) {
+        int64_t distance = layout->thread[lane] ? distance_of(op, &view, layout->thread[lane]) : 0;
+        lanes *= distance ? 2 : 1;
+        lines *= distance >= TW_LINE_BYTES ? 2 : 1;
+        sectors *= distance >= SECTOR_BYTES ? 2 : 1;
+    }
+    int64_t each = 2 + CACHE_LINE * lines;
+    if (realigns)
+        each = 2 * each + REALIGNMENT;
+    if (tw_op_has(op, TW_OP_WRITES) && lanes * length * bytes < sectors * SECTOR_BYTES)
+        each += PARTIAL_SECTOR * sectors;
+    /* An atomic on less than a word is a loop of compare-and-swap. */
+    if (is_atomic)
+        each += ATOMIC * (length * bytes < 4 ? 8 * lanes : sectors);
+    return each * (tw_register_count(layout) / length);
+}
+
+/* ---- Collectives ---- */
+
+static int64_t reduce_cost(const tw_pricing *self, const tw_op *op, const tw_layout *layout) {
+    uint32_t axis = tw_axis_mask(op->operands[0]->type, op->attributes.axis);
+    int64_t results = 1 << __builtin_popcount(tw_register_mask(layout) & ~axis);
+    int lanes = __builtin_popcount(axis & tw_thread_mask(layout, 0, self->threads.lane_bits));
+    int warps = __builtin_popcount(axis & tw_thread_mask(layout, self->threads.lane_bits, TW_THREAD_BITS));
+    int64_t cost = tw_register_count(layout) + results * lanes * (SHUFFLE + 1);
+    if (warps)
+        cost += BARRIER + 2 * ADDRESSING + results * (WAVEFRONT + (WAVEFRONT + 1) * tw_min(1 << warps, 1 + 2 * warps));
+    return cost * op->operand_count;
+}
+
+static int64_t scan_cost(const tw_pricing *self, const tw_op *op, const tw_layout *layout) {
+    uint32_t axis = tw_axis_mask(op->operands[0]->type, op->attributes.axis);
+    uint32_t run = tw_run_mask(op->operands[0]->type, op->attributes.axis, 1 << layout->bits, layout);
+    int64_t registers = tw_register_count(layout), runs = registers >> __builtin_popcount(run);
+    int lanes = __builtin_popcount(axis & tw_thread_mask(layout, 0, self->threads.lane_bits));
+    int64_t cost = registers + (lanes ? registers + runs * (lanes + 2) * (SHUFFLE + 2) : 0);
+    if (axis != tw_warp_scan_mask(layout, axis, self->threads.lane_bits))
+        cost += 2 * registers + 2 * (BARRIER + 2 * ADDRESSING) + runs * 4 * WAVEFRONT;
+    if (tw_lowest_bit(axis) & tw_thread_mask(layout, self->threads.lane_bits, TW_THREAD_BITS))
+        cost += registers * (4 * WAVEFRONT + self->threads.lane_bits * (SHUFFLE + 2));
+    return cost * op->operand_count;
+}
+
+int64_t tw_cost_in(const tw_pricing *self, const tw_op *op, const tw_layout *layout) {
+    switch (op->opcode) {
+    case TW_OP_REDUCE: return reduce_cost(self, op, layout);
+    case TW_OP_SCAN: return scan_cost(self, op, layout);
+    case TW_OP_SHARED_STORE:
+    case TW_OP_SHARED_LOAD:
+        return tw_shared_cost(self, &op->operands[0]->place->offsets, layout, tw_element_bits(op->operands[0]->type));
+    default: return access_cost(self, op, layout);
+    }
+}
+
+/* ---- Dots ---- */
+
+static int64_t read_cost(const tw_pricing *self, const tw_op *mma, const tw_mma_layout *layout, int side,
+                         const tw_bit_map *offsets) {
+    tw_layout fragment = tw_fragment_layout(self->gpu->target, mma, layout, side);
+    int width = tw_element_bits(mma->operands[side]->type);
+    if (mma->attributes.unit == TW_UNIT_WARP)
+        return tw_shared_cost(self, offsets, &fragment, width);
+    if (mma->attributes.unit == TW_UNIT_THREAD) /* many lanes read the same word */
+        return words_in(tw_register_count(&fragment), width);
+    /* The warps of a warpgroup read the second factor together, once for each instruction's worth of rows. */
+    uint32_t rows = tw_register_mask(&layout->sums) & tw_axis_mask(mma->results[0]->type, 0);
+    int64_t words = words_in(tw_register_count(&fragment), width);
+    return side == 0 ? words : words * (1 << __builtin_popcount(rows)) / 8;
+}
+
+int64_t tw_mma_cost(const tw_pricing *self, const tw_op *mma, const tw_mma_layout *layout) {
+    const tw_matrix_unit *unit = tw_matrix_unit_of(self->gpu->target, mma);
+    tw_type left = mma->operands[0]->type;
+    int64_t depth = left.shape[left.rank - 1];
+    int64_t cost =
+        tw_register_count(&layout->sums) * (unit ? depth * tw_element_bytes(left) / unit->depth_bytes : depth);
+    for (int side = 0; side < 2; side++)
+        if (tw_is_shared(mma->operands[side]))
+            cost += read_cost(self, mma, layout, side, &mma->operands[side]->place->offsets);
+    return cost;
+}
+
+tw_factor_route tw_route_factor(const tw_pricing *self, const tw_op *mma, const tw_mma_layout *layout, int side,
+                                const tw_layout *held, bool is_invariant) {
+    tw_type type = mma->operands[side]->type;
+    tw_layout fragment = tw_fragment_layout(self->gpu->target, mma, layout, side);
+    int width = tw_element_bits(type);
+    bool takes_registers = tw_takes_registers(mma, side);
+    if (takes_registers && tw_same_layout(held, &fragment))
+        return (tw_factor_route){0};
+    tw_factor_route best = {.cost = INT64_MAX / 2};
+    int barrier = mma->attributes.unit == TW_UNIT_WARPGROUP ? BARRIER : barrier_cost(self, held, &fragment);
+    for (int axis = type.rank - 2; axis < type.rank; axis++) {
+        tw_bit_map offsets = tw_swizzled_map(type, axis);
+        if (!tw_reads_in_place(mma, side, &offsets))
+            continue;
+        tw_factor_route route = {true, axis, tw_shared_cost(self, &offsets, held, width) + 2 * ADDRESSING + barrier,
+                                 read_cost(self, mma, layout, side, &offsets)};
+        if (route.cost + route.read_cost < best.cost + best.read_cost)
+            best = route;
+    }
+    /* Fragments that were kept for a whole loop would take registers from it. */
+    if (takes_registers && !is_invariant && tw_prefers_shuffles(self, held, &fragment, width) &&
+        shuffle_cost(self, held, &fragment, width) <= best.cost + best.read_cost)
+        return (tw_factor_route){.cost = shuffle_cost(self, held, &fragment, width)};
+    return best;
+}
+
+tw_layout tw_natural_factor_layout(const tw_pricing *self, const tw_op *mma, const tw_mma_layout *layout, int side) {
+    tw_type type = mma->operands[side]->type;
+    if (tw_takes_registers(mma, side))
+        return tw_fragment_layout(self->gpu->target, mma, layout, side);
+    int axis = mma->attributes.unit == TW_UNIT_THREAD ? type.rank - 1 : tw_depth_axis(mma, side);
+    return tw_blocked_layout(type, axis, TW_VECTOR_BYTES / tw_element_bytes(type), self->threads, NULL);
+}

@@ -1,0 +1,193 @@
+/* rings.c: give each stage a ring, and each ring a depth, at a price in resident blocks. */
+#include "gpu/programs.h"
+#include "gpu/staging.h"
+
+enum {
+    DEEPEST = 16,
+    SHALLOWEST = 2,        /* a dot that runs on into the next trip holds one buffer while it waits for the next */
+    DEEPEST_UNASKED = 8,   /* for small tiles */
+    LATENCY_BYTES = 65536, /* in flight, to cover the time that memory takes to answer */
+    BUSY_WARPS = 12,       /* on a multiprocessor: beyond these, loading further ahead gains more than another block */
+    SCRATCH_PER_WARP = 2048,
+    LARGEST_CROWDED_BLOCK = 4 /* warps. A larger block of dots has the registers of a multiprocessor to itself */
+};
+
+static int stages_asked(const tw_staging *self, const tw_stage *stage) {
+    int asked = stage->loop->attributes.stages ? stage->loop->attributes.stages : self->gpu->options->stages;
+    return (int)tw_min(tw_max(asked, SHALLOWEST), DEEPEST);
+}
+
+/* How often one block fills the stage, if a constant bounds that; else -1. */
+static int64_t fill_count(const tw_staging *self, const tw_stage *stage) {
+    const tw_op *loop = tw_enclosing_loop(stage->loads.items[0]->op);
+    if (self->is_persistent || (loop && tw_enclosing_loop(loop)))
+        return -1;
+    return loop ? tw_constant_trips(loop) : 1;
+}
+
+static int depth_of(const tw_staging *self, const tw_stage *stage, int shallowest, int deepest) {
+    if (!stage->loop)
+        return self->is_persistent ? tw_knob("once_depth", 1) : 1;
+    int64_t depth = tw_max(tw_min(stages_asked(self, stage), deepest), shallowest);
+    /* Without a producer, nothing is loaded ahead from one run of the loop to the next. */
+    if (stage->loop->opcode == TW_OP_FOR &&
+        (!self->has_producer || (!self->is_persistent && !tw_enclosing_loop(stage->loop))))
+        depth = tw_min(depth, tw_max(self->facts[stage->loop->operands[0]->id].highest, 1));
+    return (int)depth;
+}
+
+/* Whether the consumers are always done with one stage before they come to the other. No dot runs on past the end of
+ * a loop. */
+static bool are_apart(const tw_stage *first, const tw_stage *second) {
+    return first->loop && second->loop && !tw_op_is_inside(second->loads.items[0]->op, first->loop) &&
+           !tw_op_is_inside(first->loads.items[0]->op, second->loop);
+}
+
+/* A producer's rings live from the start of the kernel, so loops that follow one another take turns in the same one.
+ * Warps that skip TMA copies lose count of the laps, so a ring's stages all use TMA or all do without. */
+static bool can_share(const tw_staging *self, const tw_ring *ring, const tw_ring *wanted, int position) {
+    if (!self->has_producer || ring->stage_bytes != wanted->stage_bytes || ring->depth != wanted->depth ||
+        ring->by_tma != wanted->by_tma || !ring->wraps || !wanted->wraps)
+        return false;
+    for (int index = 0; index < position; index++)
+        if (self->stages.items[index]->ring == ring &&
+            !are_apart(self->stages.items[index], self->stages.items[position]))
+            return false;
+    return true;
+}
+
+static int bytes_of(const tw_ring *ring) {
+    return ring->depth * ring->stage_bytes;
+}
+
+/* Returns the bytes that it adds. */
+static int give_ring(tw_staging *self, int position, int depth) {
+    tw_stage *stage = self->stages.items[position];
+    int64_t fills = fill_count(self, stage);
+    tw_ring wanted = {.stage_bytes = stage->bytes,
+                      .depth = depth,
+                      .by_tma = stage->loads.items[0]->has_tensor_map,
+                      .wraps = fills < 0 || fills > depth};
+    for (int index = 0; index < self->rings.count; index++) {
+        if (can_share(self, self->rings.items[index], &wanted, position)) {
+            stage->ring = self->rings.items[index];
+            return 0;
+        }
+    }
+    stage->ring = TW_NEW(self->gpu->arena, tw_ring, 1);
+    *stage->ring = wanted;
+    TW_PUSH(self->gpu->arena, self->rings, stage->ring);
+    return bytes_of(&wanted);
+}
+
+static void drop_rings(tw_staging *self) {
+    self->rings.count = 0;
+    for (int index = 0; index < self->stages.count; index++)
+        self->stages.items[index]->ring = NULL;
+}
+
+/* Without a producer, only for the stages of loops. Returns the bytes of all. */
+static int give_rings(tw_staging *self, int shallowest, int deepest) {
+    int total = 0;
+    drop_rings(self);
+    for (int index = 0; index < self->stages.count; index++)
+        if (self->has_producer || self->stages.items[index]->loop)
+            total += give_ring(self, index, depth_of(self, self->stages.items[index], shallowest, deepest));
+    return total;
+}
+
+/* The most stages that any loop has asked for and can use. */
+static int depth_wanted(const tw_staging *self) {
+    int wanted = 1;
+    for (int index = 0; index < self->stages.count; index++)
+        wanted = (int)tw_max(wanted, depth_of(self, self->stages.items[index], 1, DEEPEST));
+    return wanted;
+}
+
+/* The greatest depth at which the rings take at most `limit` bytes, or 0. */
+static int depth_within(tw_staging *self, int limit, int shallowest) {
+    for (int depth = (int)tw_max(depth_wanted(self), shallowest); depth >= shallowest; depth--)
+        if (give_rings(self, 1, depth) <= limit)
+            return depth;
+    return 0;
+}
+
+/* Rings of small tiles are made deeper than was asked, while they stay small. Returns the bytes of all. */
+static int deepen(tw_staging *self, int depth) {
+    int64_t small =
+        tw_min(tw_min(tw_knob("latency", LATENCY_BYTES), self->gpu->options->shared_limit / 3), self->gpu->ring_limit);
+    for (int shallowest = DEEPEST_UNASKED; shallowest > SHALLOWEST; shallowest--)
+        if (give_rings(self, shallowest, depth) <= small)
+            return give_rings(self, shallowest, depth);
+    return give_rings(self, 1, depth);
+}
+
+/* A block that has its multiprocessor to itself has no other block to hide its start and its end behind. So it loops
+ * over the programs, and its producer loads for the next while its consumers finish the last. */
+static bool try_persistence(tw_staging *self) {
+    tw_gpu *gpu = self->gpu;
+    if (!gpu->may_persist || !tw_programs_are_alike(gpu->function))
+        return false;
+    self->is_persistent = true;
+    int depth = depth_within(self, gpu->ring_limit, SHALLOWEST), bytes = depth ? deepen(self, depth) : 0;
+    bool is_alone =
+        tw_blocks_by_shared(gpu, bytes) < 2 || gpu->function->warps > LARGEST_CROWDED_BLOCK || tw_knob("persist", 0);
+    self->is_persistent = depth >= depth_wanted(self) && is_alone && bytes + TW_LEAST_SCRATCH <= gpu->ring_limit;
+    return self->is_persistent;
+}
+
+static void size_for_producer(tw_staging *self) {
+    if (try_persistence(self))
+        return;
+    int depth = depth_within(self, self->gpu->ring_limit, SHALLOWEST);
+    if (depth)
+        deepen(self, depth);
+    else
+        drop_rings(self);
+    if (depth < depth_wanted(self))
+        self->gpu->stages = (int)tw_max(depth, 1);
+}
+
+static int busy_blocks(const tw_staging *self) {
+    const tw_gpu *gpu = self->gpu;
+    bool *stays_shared = TW_NEW(gpu->arena, bool, gpu->function->value_count);
+    for (int id = 0; id < gpu->function->value_count; id++)
+        stays_shared[id] = self->by_value[id] && !self->by_value[id]->first_read;
+    int64_t enough = tw_max(tw_knob("busy", BUSY_WARPS) / gpu->function->warps, 2);
+    return (int)tw_min(tw_blocks_by_registers(gpu, tw_estimate_registers(gpu, stays_shared)), enough);
+}
+
+static bool has_factor(const tw_stage *stage) {
+    for (int index = 0; index < stage->loads.count; index++)
+        if (stage->loads.items[index]->is_factor)
+            return true;
+    return false;
+}
+
+/* The rings get what shared memory is left once enough blocks are resident: first the loops, then the factors of other
+ * dots, and then any other tile. */
+static void size_for_own_warps(tw_staging *self) {
+    tw_gpu *gpu = self->gpu;
+    int depth = 0, budget = 0, scratch = (int)tw_min(gpu->function->warps * SCRATCH_PER_WARP, TW_LEAST_SCRATCH);
+    for (int blocks = busy_blocks(self); blocks > 0 && !depth; blocks--) {
+        budget = (int)tw_min(tw_shared_budget(gpu, blocks) - scratch, gpu->ring_limit);
+        depth = depth_within(self, budget, blocks > tw_knob("crowd", 2) ? SHALLOWEST : 1);
+    }
+    if (give_rings(self, 1, DEEPEST) > gpu->ring_limit)
+        gpu->stages = (int)tw_max(depth, 1);
+    if (depth)
+        budget -= give_rings(self, 1, depth);
+    else
+        drop_rings(self);
+    for (int round = 0; round < 2; round++) {
+        for (int index = 0; index < self->stages.count; index++) {
+            const tw_stage *stage = self->stages.items[index];
+            if (!stage->loop && has_factor(stage) == (round == 0) && stage->bytes <= budget)
+                budget -= give_ring(self, index, 1);
+        }
+    }
+}
+
+void tw_size_rings(tw_staging *self) {
+    (self->has_producer ? size_for_producer : size_for_own_warps)(self);
+}

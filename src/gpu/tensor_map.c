@@ -1,0 +1,54 @@
+#include "gpu/tensor_map.h"
+
+#include <string.h>
+
+#include "gpu/queries.h"
+
+enum { BOX_LIMIT = 256 };
+
+/* Write `value` as a constant times parameters, which the launcher can then compute. */
+static bool factorise(const tw_value *value, tw_tensor_map *map) {
+    if (value->kind == TW_VALUE_CONSTANT)
+        return !__builtin_mul_overflow(map->stride_bytes, tw_constant_integer(value), &map->stride_bytes);
+    if (value->region && !value->region->owner) {
+        if (map->stride_factor_count == TW_MAX_STRIDE_FACTORS || !tw_is_integer(value->type))
+            return false;
+        map->stride_factors[map->stride_factor_count++] = value->index;
+        return true;
+    }
+    if (tw_defined_by(value, TW_OP_MUL))
+        return factorise(value->op->operands[0], map) && factorise(value->op->operands[1], map);
+    bool widens = tw_defined_by(value, TW_OP_CAST) &&
+                  tw_element_bits(value->type) >= tw_element_bits(value->op->operands[0]->type);
+    return (widens || tw_defined_by(value, TW_OP_HINT)) && factorise(value->op->operands[0], map);
+}
+
+int tw_row_axis(const tw_op *view) {
+    tw_type type = view->operands[TW_VIEW_VALUE]->type;
+    int axis = type.rank - 1;
+    while (axis >= 0 && (axis == view->attributes.axis || type.shape[axis] == 1))
+        axis--;
+    return axis;
+}
+
+bool tw_describe_tensor_map(const tw_op *view, tw_tensor_map *map) {
+    tw_view parts = tw_view_of(view);
+    int axis = view->attributes.axis, row_axis = tw_row_axis(view), bytes = tw_element_bytes(parts.type),
+        span = tw_swizzle_span(parts.type, axis);
+    memset(map, 0, sizeof *map);
+    map->element_bytes = bytes;
+    /* TMA swizzles by address. A tile of one line is not aligned to the swizzle's period, so it must not be swizzled.
+     */
+    map->swizzle_bytes = span > TW_VECTOR_BYTES && tw_element_count(parts.type) * bytes > TW_LINE_BYTES ? span : 0;
+    map->extents[0] = parts.type.shape[axis];
+    map->extents[1] = row_axis < 0 ? 1 : parts.type.shape[row_axis];
+    map->box[0] = span / bytes;
+    map->box[1] = (int)tw_min(map->extents[1], BOX_LIMIT);
+    map->stride_bytes = row_axis < 0 ? TW_VECTOR_BYTES : bytes;
+    if (span < TW_VECTOR_BYTES || !tw_is_integer_constant(parts.stride[axis], 1) ||
+        tw_is_integer_constant(parts.regular, 0) || !tw_is_integer_constant(parts.mask, 1) ||
+        (int64_t)map->extents[0] * map->extents[1] != tw_element_count(parts.type))
+        return false;
+    return row_axis < 0 || (factorise(parts.stride[row_axis], map) && map->stride_bytes > 0 &&
+                            map->stride_bytes / bytes <= TW_TMA_STRIDE_LIMIT);
+}
