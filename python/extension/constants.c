@@ -3,9 +3,11 @@
 #include <tilewright/builder.h>
 #include <tilewright/dist.h>
 
+#include "analysis/work.h"
 #include "arguments.h"
 #include "devices.h"
 #include "ir/type.h"
+#include "runtime/cuda/hold.h"
 #include "wrappers.h"
 
 #define NAMED(constant) \
@@ -45,6 +47,10 @@ static const struct {
     NAMED(TW_MAX_WORLD_SIZE), NAMED(TW_MAX_MESH_AXES),
     /* ir/type.h */
     NAMED(TW_SCALAR_COUNT),
+    /* analysis/work.h */
+    NAMED(TW_COUNT_AT_MOST), NAMED(TW_COUNT_UNKNOWN),
+    /* runtime/cuda/hold.h */
+    NAMED(TW_HOLD_NANOSECONDS),
     /* state.h */
     NAMED(TW_DEVICE_CPU), NAMED(TW_DEVICE_ANY), NAMED(TW_DEVICE_NONE),
     /* arguments.h */

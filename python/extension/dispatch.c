@@ -1,6 +1,8 @@
 /* dispatch.c: from filled slots to a running kernel: the grid, the key, the variant, the device and the stream. */
 #include "dispatch.h"
 
+#include <time.h>
+
 #include "kernels.h"
 #include "runtime/kernel.h"
 
@@ -215,9 +217,7 @@ static bool run(tw_variant *variant, const tw_reading *reading, int device, cons
 }
 
 /* Python knows what storage lies behind each array. A pointer that was given as a number has none. */
-static bool run_checked(const tw_call *call, tw_variant *variant, const tw_reading *reading, int device,
-                        tw_launch launch) {
-    tw_extent extents[TW_MAX_PARAMETERS];
+static bool find_extents(const tw_call *call, const tw_reading *reading, tw_extent *extents) {
     PyObject *found = NULL;
     for (int i = 0, slot = -1, taken = 0; i < reading->count; i++) {
         extents[i] = (tw_extent){NULL, TW_UNKNOWN_EXTENT};
@@ -234,8 +234,68 @@ static bool run_checked(const tw_call *call, tw_variant *variant, const tw_readi
             memcpy(&extents[i], PyBytes_AS_STRING(found) + taken++ * sizeof(tw_extent), sizeof(tw_extent));
     }
     Py_XDECREF(found);
+    return true;
+}
+
+static bool run_checked(const tw_call *call, tw_variant *variant, const tw_reading *reading, int device,
+                        tw_launch launch) {
+    tw_extent extents[TW_MAX_PARAMETERS];
     launch.extents = extents;
-    return run(variant, reading, device, &launch);
+    return find_extents(call, reading, extents) && run(variant, reading, device, &launch);
+}
+
+static long long nanoseconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+/* The observer is given the compiled kernel, the values by name, the words that are not pointers, the size of each
+ * pointer's storage, the grid and the stream. It returns None, or what to call with the host's start and end of the
+ * launch and whether it succeeded. */
+__attribute__((cold, noinline)) static bool run_observed(const tw_call *call, PyObject *compiled, tw_variant *variant,
+                                                         const tw_reading *reading, int device, tw_launch launch) {
+    tw_extent extents[TW_MAX_PARAMETERS];
+    uint64_t words[TW_MAX_PARAMETERS], sizes[TW_MAX_PARAMETERS];
+    if (!find_extents(call, reading, extents))
+        return false;
+    launch.extents = extents;
+    for (int i = 0; i < reading->count; i++) {
+        bool is_integer = !tw_is_pointer(tw_function_parameter_type(variant->kernel->function, i));
+        words[i] = is_integer ? (uint64_t)tw_argument_integer(variant->kernel, reading->arguments, i) : 0;
+        sizes[i] = extents[i].bytes;
+    }
+    Py_ssize_t size = reading->count * (Py_ssize_t)sizeof *words;
+    PyObject *finish =
+        PyObject_CallFunction(tw_state.launch_observer, "ONy#y#(LLL)N", compiled, tw_call_as_dict(call),
+                              (const char *)words, size, (const char *)sizes, size, (long long)launch.grid[0],
+                              (long long)launch.grid[1], (long long)launch.grid[2], PyLong_FromVoidPtr(launch.stream));
+    if (!finish)
+        return false;
+    tw_error error;
+    tw_visit visit;
+    PyThreadState *thread = PyEval_SaveThread();
+    long long start = nanoseconds_now();
+    bool succeeded =
+        tw_enter(device, &visit, &error) && tw_variant_launch(variant, reading->arguments, &launch, &error);
+    long long end = nanoseconds_now();
+    tw_leave(visit);
+    PyEval_RestoreThread(thread);
+    if (finish != Py_None)
+        Py_SETREF(finish, PyObject_CallFunction(finish, "LLO", start, end, succeeded ? Py_True : Py_False));
+    bool is_finished = finish != NULL;
+    Py_XDECREF(finish);
+    return is_finished && (succeeded || tw_raise(&error));
+}
+
+static bool launch_compiled(const tw_call *call, PyObject *compiled, tw_variant *variant, const tw_reading *reading,
+                            int device, tw_launch *launch) {
+    if (!read_launch_options(call, reading, device, launch))
+        return false;
+    if (tw_state.launch_observer)
+        return run_observed(call, compiled, variant, reading, device, *launch);
+    return variant->kernel->options.checking ? run_checked(call, variant, reading, device, *launch)
+                                             : run(variant, reading, device, launch);
 }
 
 static PyObject *use_entry(const tw_call *call, const tw_reading *reading, PyObject *entry, tw_launch *launch_or_null) {
@@ -251,9 +311,7 @@ static PyObject *use_entry(const tw_call *call, const tw_reading *reading, PyObj
     tw_variant *variant = tw_kernel_variant(object->kernel, reading->arguments, &error);
     PyObject *compiled = variant ? find_compiled(entry, reading, variant, launch_or_null) : tw_raise(&error);
     if (compiled && launch_or_null &&
-        !(read_launch_options(call, reading, object->device, launch_or_null) &&
-          (object->kernel->options.checking ? run_checked(call, variant, reading, object->device, *launch_or_null)
-                                            : run(variant, reading, object->device, launch_or_null))))
+        !launch_compiled(call, compiled, variant, reading, object->device, launch_or_null))
         Py_CLEAR(compiled);
     return compiled;
 }

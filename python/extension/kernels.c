@@ -107,6 +107,13 @@ static PyTypeObject variant_type = {
     .tp_members = (PyMemberDef[]){{"number", T_INT, offsetof(variant_object, number), READONLY, NULL}, {0}},
 };
 
+tw_variant *tw_variant_of(PyObject *object) {
+    if (Py_IS_TYPE(object, &variant_type))
+        return ((variant_object *)object)->variant;
+    PyErr_Format(PyExc_TypeError, "expected a Variant, not %.200R", object);
+    return NULL;
+}
+
 /* ---- Kernel ---- */
 
 static PyObject *create_kernel(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {

@@ -12,6 +12,8 @@ typedef struct kernel_object {
 
 extern PyTypeObject tw_kernel_type;
 
+/* NULL, with an exception set, unless `object` is a Variant. */
+tw_variant *tw_variant_of(PyObject *object);
 /* Returns 0, or -1 with an exception set. */
 int tw_add_kernel_types(PyObject *module);
 

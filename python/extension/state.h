@@ -12,7 +12,8 @@ enum { TW_DEVICE_CPU = -1, TW_DEVICE_ANY = -2, TW_DEVICE_NONE = -3 /* of a MockT
 typedef struct tw_extension_state {
     tw_context *context; /* lasts as long as the process, since other threads may be launching while Python exits */
     bool is_host_as_cuda;
-    PyObject *stream_getter; /* takes a device and gives its current stream; NULL for the default stream */
+    PyObject *stream_getter;   /* takes a device and gives its current stream; NULL for the default stream */
+    PyObject *launch_observer; /* NULL unless the process is being profiled; see run_observed in dispatch.c */
 } tw_extension_state;
 
 extern tw_extension_state tw_state;

@@ -12,6 +12,27 @@ from tilewright import _cache_folder
 from tilewright.errors import TilewrightError
 
 
+def _add_program_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument("-n", dest="ranks", type=int, metavar="N", help="start N processes, as the ranks of one world")
+    command.add_argument(
+        "--device",
+        choices=("cpu", "cuda"),
+        help='where the program\'s "cuda" tensors and kernels go (default: the GPU if there is one)',
+    )
+    command.add_argument(
+        "--ascend",
+        choices=("a2", "a3", "950"),
+        help="follow Triton-Ascend's rules, and refuse kernels that this NPU could not run",
+    )
+    command.add_argument(
+        "--dump", metavar="FOLDER", help="write each stage of every kernel there, with line information"
+    )
+    # As in `python`, whatever follows the program's name is the program's own.
+    command.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as `python -m` does")
+    command.add_argument("-c", dest="code", nargs=argparse.REMAINDER, help="run a string, as `python -c` does")
+    command.add_argument("script", nargs=argparse.REMAINDER, help="a script and its arguments")
+
+
 def _make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="tilewright", description="Run Triton programs on CPUs and NVIDIA GPUs.")
     parser.add_argument("--version", action="version", version=f"tilewright {tilewright.__version__}")
@@ -24,28 +45,27 @@ def _make_parser() -> argparse.ArgumentParser:
         help="run a Python program that says `import triton`, unchanged",
         description="Run a Python program, and its child processes, with Tilewright standing in for Triton.",
     )
-    run.add_argument("-n", dest="ranks", type=int, metavar="N", help="start N processes, as the ranks of one world")
-    run.add_argument(
-        "--device",
-        choices=("cpu", "cuda"),
-        help='where the program\'s "cuda" tensors and kernels go (default: the GPU if there is one)',
-    )
-    run.add_argument(
-        "--ascend",
-        choices=("a2", "a3", "950"),
-        help="follow Triton-Ascend's rules, and refuse kernels that this NPU could not run",
-    )
+    _add_program_options(run)
     for flag, level, text in (
         ("--check", "1", "stop at an access out of bounds, an overflowed offset, a race or a false hint"),
         ("--check-nan", "nan", "the same, and stop at the first NaN too"),
     ):
         run.add_argument(flag, dest="check", action="store_const", const=level, help=text)
-    run.add_argument("--dump", metavar="FOLDER", help="write each stage of every kernel there, with line information")
-    # As in `python`, whatever follows the program's name is the program's own.
-    run.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as `python -m` does")
-    run.add_argument("-c", dest="code", nargs=argparse.REMAINDER, help="run a string, as `python -c` does")
-    run.add_argument("script", nargs=argparse.REMAINDER, help="a script and its arguments")
     run.set_defaults(action=_run, parser=run)
+
+    profile = commands.add_parser(
+        "profile",
+        allow_abbrev=False,
+        usage="tilewright profile [options] (script.py | -m module | -c code) [argument ...]",
+        help="run a program as `run` does, and report on its kernels",
+        description="Run a program, then print each kernel's time, its use of the device, and remarks on its lines.",
+    )
+    _add_program_options(profile)
+    profile.add_argument("--trace", metavar="FILE", help="write a timeline of the launches, which Perfetto opens")
+    profile.add_argument(
+        "--against", choices=("triton",), help="run the program under Triton too, and compare times and results"
+    )
+    profile.set_defaults(action=_profile, parser=profile)
 
     doctor = commands.add_parser("doctor", help="try the compiler, the devices, MPI and the cache, and give advice")
     doctor.set_defaults(action=_doctor)
@@ -78,7 +98,8 @@ def _interpreter() -> list[str]:
     return [sys.executable, *(given[:-1] if given[-1:] == ["-m"] else [])]
 
 
-def _run(options: argparse.Namespace) -> int:
+def _prepare(options: argparse.Namespace) -> tuple[list[str], dict[str, str]]:
+    """The command that runs the program, and its environment."""
     if options.ascend:
         os.environ["TILEWRIGHT_ASCEND"] = options.ascend
     # A fresh interpreter runs the program: so its `__main__`, tracebacks, signals and exit status are Python's own,
@@ -87,16 +108,29 @@ def _run(options: argparse.Namespace) -> int:
 
     command = [*_interpreter(), *_program(options)]
     environment = {**os.environ, **child_environment(choose_device(options.device))}
-    if options.check:
-        environment["TILEWRIGHT_CHECK"] = options.check
     if options.dump:
         environment |= {"TILEWRIGHT_DUMP_DIR": os.path.abspath(options.dump), "TILEWRIGHT_LINE_INFO": "1"}
+    return command, environment
+
+
+def _run(options: argparse.Namespace) -> int:
+    command, environment = _prepare(options)
+    if options.check:
+        environment["TILEWRIGHT_CHECK"] = options.check
     sys.stdout.flush()
     if options.ranks is not None:
         from tilewright.dist._launcher import run_ranks
 
         return run_ranks(command, environment, options.ranks)
     os.execve(command[0], command, environment)
+
+
+def _profile(options: argparse.Namespace) -> int:
+    from tilewright._profiler.command import profile
+
+    if options.against and (options.ranks is not None or options.ascend):
+        options.parser.error("--against cannot be given with -n or --ascend, since Triton runs neither")
+    return profile(*_prepare(options), options.ranks, options.trace, compares=bool(options.against))
 
 
 def _doctor(options: argparse.Namespace) -> int:

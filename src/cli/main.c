@@ -10,6 +10,7 @@
 
 #include "analysis/effects.h"
 #include "cli/options.h"
+#include "gpu/remarks.h"
 #include "runtime/kernel.h"
 #include "support/text.h"
 
@@ -18,7 +19,7 @@ typedef struct job {
     tw_arena arena;
     tw_text input;
     tw_function *function;
-    const char *source; /* C or PTX, in the function's arena */
+    const char *source; /* any product that is text but not IR, in the function's arena */
 } job;
 
 static bool is_standard_stream(const char *path) {
@@ -86,6 +87,13 @@ static void compile(void *data) {
         tw_gpu gpu = tw_cuda_start(j->function, &options->cuda);
         tw_gpu_lower(&gpu, after_gpu_pass, j);
         j->source = options->product == TWC_PTX ? tw_cuda_emit(&gpu).ptx : NULL;
+    } else if (options->product == TWC_GPU_REMARKS) {
+        tw_gpu gpu = tw_cuda_start(j->function, &options->cuda);
+        tw_remarks remarks = tw_gpu_lower_with_remarks(&gpu);
+        j->source = tw_print_remarks(&remarks);
+    } else if (options->product == TWC_CPU_REMARKS) {
+        tw_remarks remarks = tw_cpu_remarks(tw_cpu_make_plan(j->function, &options->cpu));
+        j->source = tw_print_remarks(&remarks);
     } else if (options->product != TWC_IR) {
         const tw_cpu_plan *plan = tw_cpu_make_plan(j->function, &options->cpu);
         j->source = options->product == TWC_CPU_PLAN ? tw_cpu_print_plan(plan) : tw_cpu_emit(plan);

@@ -16,8 +16,8 @@ static const char usage[] =
     "Read a kernel as IR text ('-' for standard input), check it, optimise it and write it out.\n"
     "\n"
     "  -o, --output FILE         where to write; standard output by default\n"
-    "      --emit KIND           ir, c, ptx, so, plan (the CPU's) or gpu (the IR after the GPU's passes);\n"
-    "                            by default FILE's suffix, or else ir\n"
+    "      --emit KIND           ir, c, ptx, so, plan (the CPU's), gpu (the IR after the GPU's passes),\n"
+    "                            cpu-remarks or gpu-remarks; by default FILE's suffix, or else ir\n"
     "      --after PASS          stop the pipeline after this pass first runs (ir only)\n"
     "      --passes A,B,...      run these passes and not the pipeline; '' runs none (ir only)\n"
     "      --trace               print the IR to standard error after each pass\n"
@@ -44,9 +44,14 @@ static const struct option known_options[] = {{"output", required_argument, NULL
                                               {"help", no_argument, NULL, 'h'},
                                               {0}};
 
-static const char *const product_names[] = {
-    [TWC_IR] = "ir",         [TWC_C] = "c",       [TWC_PTX] = "ptx", [TWC_SHARED_OBJECT] = "so",
-    [TWC_CPU_PLAN] = "plan", [TWC_GPU_IR] = "gpu"};
+static const char *const product_names[] = {[TWC_IR] = "ir",
+                                            [TWC_C] = "c",
+                                            [TWC_PTX] = "ptx",
+                                            [TWC_SHARED_OBJECT] = "so",
+                                            [TWC_CPU_PLAN] = "plan",
+                                            [TWC_GPU_IR] = "gpu",
+                                            [TWC_CPU_REMARKS] = "cpu-remarks",
+                                            [TWC_GPU_REMARKS] = "gpu-remarks"};
 
 static _Noreturn TW_PRINTF(1, 2) void refuse(const char *format, ...) {
     va_list arguments;

@@ -8,7 +8,16 @@
 
 enum { TWC_MAX_PASSES = 64 };
 
-typedef enum twc_product { TWC_IR, TWC_C, TWC_PTX, TWC_SHARED_OBJECT, TWC_CPU_PLAN, TWC_GPU_IR } twc_product;
+typedef enum twc_product {
+    TWC_IR,
+    TWC_C,
+    TWC_PTX,
+    TWC_SHARED_OBJECT,
+    TWC_CPU_PLAN,
+    TWC_GPU_IR,
+    TWC_CPU_REMARKS,
+    TWC_GPU_REMARKS
+} twc_product;
 
 /* One of the two is NULL. */
 typedef struct twc_pass {

@@ -2,7 +2,7 @@
 #ifndef TW_CPU_CPU_H
 #define TW_CPU_CPU_H
 
-#include "ir/ir.h"
+#include "analysis/remarks.h"
 
 /* On x86-64 each set includes those from TW_ISA_AVX2 up to it. */
 typedef enum tw_isa {
@@ -34,10 +34,11 @@ typedef struct tw_cpu_options {
 typedef struct tw_cpu_plan tw_cpu_plan;
 
 /* Rewrites `function`, which tw_optimise has prepared, and decides its storage and loops. The plan refers to `options`.
- * It and the two texts live in the function's arena, and all three calls need a trap on that arena. */
+ * It and what is made from it live in the function's arena, and all these calls need a trap on that arena. */
 const tw_cpu_plan *tw_cpu_make_plan(tw_function *function, const tw_cpu_options *options);
 const char *tw_cpu_print_plan(const tw_cpu_plan *plan);
 const char *tw_cpu_emit(const tw_cpu_plan *plan);
+tw_remarks tw_cpu_remarks(const tw_cpu_plan *plan);
 
 static inline const char *tw_cpu_generate(tw_function *function, const tw_cpu_options *options) {
     return tw_cpu_emit(tw_cpu_make_plan(function, options));

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-static bool evaluate_integer(tw_opcode opcode, tw_type type, uint64_t left, uint64_t right, uint64_t *result) {
+bool tw_evaluate_integer(tw_opcode opcode, tw_type type, uint64_t left, uint64_t right, uint64_t *result) {
     bool is_signed = tw_is_signed(type);
     bool less = is_signed ? (int64_t)left < (int64_t)right : left < right;
     bool divides = right != 0 && !(is_signed && (int64_t)right == -1);
@@ -101,8 +101,8 @@ tw_value *tw_evaluate(tw_function *function, tw_opcode opcode, tw_type type, tw_
                                 : tw_float_constant(function, type.scalar, number);
     }
     uint64_t bits;
-    if (!evaluate_integer(opcode, left->type, (uint64_t)tw_constant_integer(left), (uint64_t)tw_constant_integer(right),
-                          &bits))
+    if (!tw_evaluate_integer(opcode, left->type, (uint64_t)tw_constant_integer(left),
+                             (uint64_t)tw_constant_integer(right), &bits))
         return NULL;
     return tw_constant(function, type, bits);
 }

@@ -2,6 +2,7 @@
 #ifndef TW_RUNTIME_KERNEL_H
 #define TW_RUNTIME_KERNEL_H
 
+#include "analysis/remarks.h"
 #include "ir/report.h"
 #include "runtime/context.h"
 #include "runtime/tool.h"
@@ -30,6 +31,8 @@ typedef struct tw_target {
     void (*release)(tw_variant *variant);
     /* Takes optimised IR to TW_STAGE_TARGET_IR, under a trap on its arena. NULL if the two are the same. */
     void (*lower)(tw_variant *variant, tw_function *function);
+    /* What the back end has to say of optimised IR, which it rewrites, under a trap on its arena. */
+    tw_remarks (*remark)(tw_variant *variant, tw_function *function);
 } tw_target;
 
 extern const tw_target tw_cpu_target, tw_cuda_target;
@@ -81,6 +84,8 @@ struct tw_variant {
     tw_digest key;
 };
 
+/* The variant's optimised IR, which the caller destroys. */
+tw_function *tw_variant_optimise(tw_variant *variant, tw_error *error);
 /* Found or added. */
 tw_variant *tw_variant_with_facts(tw_kernel *kernel, const uint8_t *facts, tw_error *error);
 /* Whether all that the variant relies on is true of these arguments, though another may fit them better. */

@@ -49,20 +49,34 @@ static void lower_function(void *data) {
         target->lower(job->variant, job->function);
 }
 
-/* Any stage but the binary. */
-static bool make_text(tw_variant *variant, tw_stage stage, tw_error *error) {
-    if (variant->stages[stage].data)
-        return true;
-    lowering job = {variant, stage, tw_function_copy(variant->kernel->function), NULL};
-    if (!job.function)
-        return tw_out_of_memory(error);
-    for (int i = 0; i < variant->kernel->parameter_count; i++) {
+/* NULL when memory runs out. */
+static tw_function *copy_with_promises(const tw_variant *variant) {
+    tw_function *function = tw_function_copy(variant->kernel->function);
+    for (int i = 0; function && i < variant->kernel->parameter_count; i++) {
         uint8_t facts = variant->facts[i];
-        tw_promise *promise = &job.function->parameters.items[i].promise; /* IR text may bring its own */
+        tw_promise *promise = &function->parameters.items[i].promise; /* IR text may bring its own */
         promise->divisor_log2 = (uint8_t)tw_max(promise->divisor_log2, facts & TW_FACT_DIVISOR_LOG2);
         promise->is_one |= (facts & TW_FACT_ONE) != 0;
         promise->is_non_negative |= (facts & TW_FACT_NON_NEGATIVE) != 0;
     }
+    return function;
+}
+
+tw_function *tw_variant_optimise(tw_variant *variant, tw_error *error) {
+    lowering job = {variant, TW_STAGE_OPTIMISED_IR, copy_with_promises(variant), NULL};
+    if (job.function ? tw_protect(job.function->arena, error, lower_function, &job) : tw_out_of_memory(error))
+        return job.function;
+    tw_function_destroy(job.function);
+    return NULL;
+}
+
+/* Any stage but the binary. */
+static bool make_text(tw_variant *variant, tw_stage stage, tw_error *error) {
+    if (variant->stages[stage].data)
+        return true;
+    lowering job = {variant, stage, copy_with_promises(variant), NULL};
+    if (!job.function)
+        return tw_out_of_memory(error);
     bool succeeded = tw_protect(job.function->arena, error, lower_function, &job) &&
                      (job.source ? tw_copy_bytes(&variant->stages[stage], job.source, strlen(job.source), error)
                                  : print_stage(variant, stage, job.function, error));

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import math
 import os
 import sys
@@ -29,6 +30,9 @@ _QUANTILES = (0.5, 0.2, 0.8)
 _WARMUP_MILLISECONDS, _TIMED_MILLISECONDS = 5, 25
 _HOPELESS_RATIO = 2  # to the best so far
 _QUIET_SECONDS = 1.0
+
+# Whether the launches that this thread makes are trials, which a profile leaves out.
+is_trying = contextvars.ContextVar("is_trying", default=False)
 
 
 class _Progress:
@@ -183,6 +187,7 @@ class Search:
             restore = stack.enter_context(self._preserve([kernel for _, kernel in usable]))
             run = stack.enter_context(_timing.timer(self._device, self._stream.handle if self._stream else 0))
             stack.enter_context(_background.deferred())  # which also holds back notices about mere candidates
+            stack.callback(is_trying.reset, is_trying.set(True))
             for done, (config, kernel) in enumerate(usable):
                 self._progress.show("timing", done, len(usable))
                 identity = self._identity(config, kernel)

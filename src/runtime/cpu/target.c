@@ -57,6 +57,11 @@ static const char *generate(tw_variant *variant, tw_function *function) {
     return tw_cpu_emit(plan);
 }
 
+static tw_remarks remark(tw_variant *variant, tw_function *function) {
+    tw_cpu_options options = tw_cpu_options_of(variant->kernel);
+    return tw_cpu_remarks(tw_cpu_make_plan(function, &options));
+}
+
 bool tw_compile_c(const tw_cpu_options *options, const tw_bytes *source, tw_bytes *binary, tw_error *error) {
     const char *flags[TW_CPU_MAX_FLAGS];
     int count = tw_cpu_compiler_flags(options, flags);
@@ -171,4 +176,5 @@ static void release(tw_variant *variant) {
 }
 
 const tw_target tw_cpu_target = {
-    "c", "so", sizeof(cpu_variant), hash_toolchain, generate, compile, load, launch, watch, describe, release, NULL};
+    "c",  "so",  sizeof(cpu_variant), hash_toolchain, generate, compile, load, launch, watch, describe, release,
+    NULL, remark};

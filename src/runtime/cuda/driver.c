@@ -66,6 +66,7 @@ static bool find_functions(tw_driver *driver, void *library, tw_error *error) {
     }
     driver->library = library;
     *(void **)&driver->enable_peer_access = dlsym(library, "cuCtxEnablePeerAccess");
+    *(void **)&driver->allocate_host = dlsym(library, "cuMemHostAlloc");
     *(void **)&driver->encode_tensor_map = dlsym(library, "cuTensorMapEncodeTiled");
     return true;
 }

@@ -39,7 +39,8 @@ typedef struct tw_driver {
     int (*encode_tensor_map)(void *map, int type, uint32_t rank, uint64_t address, const uint64_t *extents,
                              const uint64_t *strides, const uint32_t *box, const uint32_t *steps, int interleave,
                              int swizzle, int promotion, int fill);
-    int (*enable_peer_access)(void *context, unsigned flags); /* NULL in a driver for one GPU alone */
+    int (*enable_peer_access)(void *context, unsigned flags);         /* NULL in a driver for one GPU alone */
+    int (*allocate_host)(void **memory, size_t size, unsigned flags); /* only profiling needs it, so it may be NULL */
     void *library;
     int version;
     bool is_substitute; /* named by TILEWRIGHT_CUDA_DRIVER */

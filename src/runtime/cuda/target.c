@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "gpu/remarks.h"
 #include "runtime/ranks.h"
 
 enum { THREAD_LIMIT = 0, LOCAL_BYTES = 3, REGISTERS = 4, DYNAMIC_SHARED_LIMIT = 8 }; /* attributes of a function */
@@ -27,6 +28,12 @@ static void lower(tw_variant *variant, tw_function *function) {
     tw_gpu_options options = options_of(variant->kernel);
     tw_gpu gpu = tw_cuda_start(function, &options);
     tw_gpu_lower(&gpu, NULL, NULL);
+}
+
+static tw_remarks remark(tw_variant *variant, tw_function *function) {
+    tw_gpu_options options = options_of(variant->kernel);
+    tw_gpu gpu = tw_cuda_start(function, &options);
+    return tw_gpu_lower_with_remarks(&gpu);
 }
 
 static const char *generate(tw_variant *variant, tw_function *function) {
@@ -275,6 +282,16 @@ static void release(tw_variant *variant) {
     tw_map_cache_destroy(self->maps);
 }
 
-const tw_target tw_cuda_target = {
-    "ptx",   "cubin", sizeof(tw_cuda_variant), tw_hash_assembler, generate, tw_assemble, load, launch, watch, describe,
-    release, lower};
+const tw_target tw_cuda_target = {"ptx",
+                                  "cubin",
+                                  sizeof(tw_cuda_variant),
+                                  tw_hash_assembler,
+                                  generate,
+                                  tw_assemble,
+                                  load,
+                                  launch,
+                                  watch,
+                                  describe,
+                                  release,
+                                  lower,
+                                  remark};

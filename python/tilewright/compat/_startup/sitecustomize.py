@@ -55,5 +55,11 @@ def _run_hidden_sitecustomize() -> None:
 
 
 if __name__ == "sitecustomize":
-    sys.meta_path.insert(0, _InstallOnDemand())
+    _profiled = os.environ.get("TILEWRIGHT_PROFILED_COMPILER")  # `tilewright profile` sets it
+    if _profiled != "triton":
+        sys.meta_path.insert(0, _InstallOnDemand())
     _run_hidden_sitecustomize()
+    if _profiled and _import_tilewright():
+        from tilewright.compat import _profiling
+
+        _profiling.start(_profiled)
