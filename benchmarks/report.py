@@ -4,6 +4,7 @@ import statistics
 from pathlib import Path
 from typing import Any
 
+import charts
 from names import NAMES
 
 Results = dict[str, dict[str, Any]]  # by case
@@ -101,29 +102,7 @@ def table(ours: Results, triton: Results) -> str:
 
 
 def chart(ours: Results, triton: Results, path: Path) -> None:
-    from matplotlib.figure import Figure
-
     ratios = _ratios(ours, triton)
-    names = list(ratios["PyTorch"])
-    peers = [peer for peer in ("Triton", "PyTorch") if ratios[peer]]
-    if not peers:
-        return
-    figure = Figure(figsize=(9, 1.6 + 0.2 * len(names) * (len(peers) + 0.3)), layout="constrained")
-    axes = figure.subplots()
-    height = 0.8 / len(peers)
-    for place, peer in enumerate(peers):
-        values = list(ratios[peer].values())
-        rows = [names.index(name) - 0.4 + (place + 0.5) * height for name in ratios[peer]]
-        bars = axes.barh(rows, [value - 1 for value in values], height, left=1, label=f"against {peer}")
-        axes.bar_label(bars, [f"{value:.2f}" for value in values], padding=2, fontsize=8)
-    every = [value for peer in peers for value in ratios[peer].values()]
-    axes.set_xscale("log", base=2)
-    axes.set_xlim(min(*every, 1) / 1.25, max(*every, 1) * 1.25)
-    axes.xaxis.set_major_formatter("{x:g}x")
-    axes.axvline(1, color="black", linewidth=0.8)
-    axes.set_yticks(range(len(names)), names)
-    axes.set_ylim(len(names) - 0.4, -0.6)
-    axes.set_xlabel("Tilewright's speed (further right is faster)")
-    axes.set_title(heading(ours, triton), fontsize=10)
-    figure.legend(loc="outside lower center", ncols=len(peers), frameon=False)
-    figure.savefig(path)
+    series = {f"against {peer}": ratios[peer] for peer in ("Triton", "PyTorch") if ratios[peer]}
+    if series:
+        charts.bars(list(ratios["PyTorch"]), series, heading(ours, triton), path)
