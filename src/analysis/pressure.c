@@ -41,7 +41,7 @@ static int hold(estimator *self, const tw_value *value, int64_t elements) {
 /* Such an op's result is its operand's registers under another name. */
 static bool renames(const tw_op *op) {
     return op->opcode == TW_OP_BROADCAST || op->opcode == TW_OP_RESHAPE || op->opcode == TW_OP_TRANSPOSE ||
-           op->opcode == TW_OP_HINT;
+           op->opcode == TW_OP_SLICE || op->opcode == TW_OP_HINT;
 }
 
 bool tw_is_held_for_free(const tw_value *value) {

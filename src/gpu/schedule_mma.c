@@ -214,7 +214,7 @@ static void defer_release(scheduler *self, tw_op *release) {
     }
 }
 
-static void schedule_control(scheduler *self, tw_op *op);
+static void schedule_control(scheduler *outer, tw_op *op);
 
 /* All but the yield. */
 static void schedule_region(scheduler *self, const tw_region *region) {

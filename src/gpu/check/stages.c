@@ -122,7 +122,7 @@ static bool visit_copy(tw_checker *self, tw_path *path) {
 
 static void check_announced_bytes(tw_checker *self, const tw_op *commit) {
     int64_t bytes = 0;
-    for (const tw_op *op = commit; op; op = op->next)
+    for (const tw_op *op = commit->next; op; op = op->next)
         if (op->opcode == TW_OP_TMA_COPY)
             bytes += tw_element_count(op->operands[TW_VIEW_VALUE]->type) *
                      tw_element_bytes(op->operands[TW_VIEW_VALUE]->type);
