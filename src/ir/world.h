@@ -17,7 +17,7 @@ enum {
     TW_WORLD_PATIENCE,       /* nanoseconds */
     TW_WORLD_MAILBOX,        /* the address of a tw_mailbox */
     TW_WORLD_DISTANCES = 16, /* for each rank, the bytes from this rank's heap to its heap */
-    /* The rest is for a GPU's kernels to change. See src/cuda/waits.c. */
+    /* The rest is for a GPU's kernels to change. See src/cuda/ranks/waits.c. */
     TW_WORLD_PRESENT = TW_WORLD_DISTANCES + TW_MAX_WORLD_SIZE,
     TW_WORLD_ARRIVED,
     TW_WORLD_FINISHED,

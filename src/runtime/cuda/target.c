@@ -100,7 +100,7 @@ static bool find_anchor(tw_driver *driver, const void *context, tw_module *modul
     pthread_mutex_unlock(&driver->lock);
     module->owns_anchor = !module->anchor;
     return !module->owns_anchor || tw_driver_check(driver, driver->allocate(&module->anchor, TW_ANCHOR_BYTES),
-                                                   "prepare for bulk copies", error);
+                                                   "prepare for TMA", error);
 }
 
 static const tw_module *add_module(const tw_variant *variant, int device, void *context, tw_error *error) {

@@ -1,4 +1,4 @@
-/* tensor_maps.c: the tensor maps of a launch; cuda/cuda.h gives their form. A map depends only on a row stride, and a
+/* tensor_maps.c: the tensor maps of a launch; gpu/tensor_map.h gives their form. A map depends only on a row stride, and a
  * kernel meets few strides, so the latest ones are kept. */
 #include "runtime/cuda/variant.h"
 
@@ -46,7 +46,7 @@ static int64_t row_stride(const tw_kernel *kernel, const tw_tensor_map *map, con
 static bool encode(const tw_driver *driver, uint64_t anchor, const tw_tensor_map *map, int64_t stride,
                    tw_encoded_map *encoded, tw_error *error) {
     if (!driver->encode_tensor_map)
-        return tw_set_error(error, TW_ERROR_ENVIRONMENT, "bulk copies need a driver for CUDA 12 or later");
+        return tw_set_error(error, TW_ERROR_ENVIRONMENT, "TMA needs a driver for CUDA 12 or later");
     static const int types[] = {TYPE_U8, TYPE_U16, TYPE_U32, TYPE_U64};
     uint64_t extents[4] = {(uint32_t)map->extents[0], (uint32_t)map->extents[1], 1 << TW_ANCHOR_COORDINATE_BITS,
                            1 << TW_ANCHOR_COORDINATE_BITS};
