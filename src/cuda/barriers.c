@@ -9,7 +9,11 @@ static void emit_barrier(tw_emitter *self, const tw_op *op) {
     int threads = is_for_block ? tw_block_threads(self->gpu) : 1 << self->thread_bits;
     if (self->is_divergent)
         return;
-    if (op->attributes.among == TW_AMONG_WARP || threads == 1 << TW_LANE_BITS)
+    if (op->attributes.multicast) {
+        tw_put(self->ptx, "fence.mbarrier_init.release.cluster");
+        tw_put(self->ptx, "barrier.cluster.arrive");
+        tw_put(self->ptx, "barrier.cluster.wait");
+    } else if (op->attributes.among == TW_AMONG_WARP || threads == 1 << TW_LANE_BITS)
         tw_put(self->ptx, "bar.warp.sync 0xffffffff");
     else
         tw_put(self->ptx, "bar.sync %d, %d", is_for_block ? TW_BLOCK_BARRIER : self->barrier, threads);

@@ -63,7 +63,7 @@ static void emit_loop(tw_emitter *self, const tw_op *op) {
         width = tw_element_bits(op->operands[0]->type);
         count = tw_scalar_of(self, op->operands[0]);
         tw_hold_scalar(self, body->arguments.items[0], trip = tw_compute(ptx, width, "mov.b%d 0", width));
-        if (op->attributes.trips == TW_TRIPS_ORDINARY)
+        if (op->attributes.trips != TW_TRIPS_THREADS)
             tw_put_if(ptx, tw_compute(ptx, 1, "setp.le.s%d %s, 0", width, count), "%s $L%d", jump(self), done);
     }
     tw_place_label(ptx, again);
@@ -164,6 +164,7 @@ static void emit_op(tw_emitter *self, const tw_op *op) {
     case TW_OP_STAGE_NONE:
     case TW_OP_STAGE_WAIT:
     case TW_OP_STAGE_COMMIT:
+    case TW_OP_CLUSTER_MEET:
     case TW_OP_STAGE_RELEASE: tw_emit_ring_op(self, op); break;
     case TW_OP_BARRIER:
     case TW_OP_FENCE:

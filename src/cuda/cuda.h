@@ -22,6 +22,7 @@ typedef struct tw_cuda_launch {
     int stages;       /* really used; fewer than were asked for when shared memory is short */
     /* Blocks loop over the programs: launch min(programs, blocks resident at once) of them, along x. */
     bool is_persistent;
+    bool is_paired; /* they form clusters of two, so launch an even number */
     bool takes_world;
     int tensor_map_count;
     tw_tensor_map tensor_maps[TW_MAX_TENSOR_MAPS];

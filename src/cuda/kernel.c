@@ -44,6 +44,8 @@ static const char *write_module(const tw_gpu *gpu, const tw_ptx *ptx, const tw_c
               ptx->declarations.data ? ptx->declarations.data : "", output->entry);
     write_parameters(&text, gpu->function->body, &output->launch);
     tw_append(&text, ")\n.reqntid %d, 1, 1\n", output->launch.threads);
+    if (output->launch.is_paired)
+        tw_append(&text, ".reqnctapercluster 2, 1, 1\n");
     const tw_op *roles = tw_roles_of(gpu->function);
     int at_launch = roles ? roles->attributes.list[TW_REGISTERS_AT_LAUNCH] : 0, count = ptx->splits.count;
     if (at_launch || gpu->options->register_limit)
@@ -74,6 +76,7 @@ tw_cuda_output tw_cuda_emit(const tw_gpu *gpu) {
     bool has_mma = false;
     TW_WALK (op, function->body) {
         has_mma |= tw_is_mma(op);
+        needs.launch.is_paired |= op->attributes.multicast;
         needs.launch.is_persistent |= op->opcode == TW_OP_BLOCK_ID;
     }
     /* Passing through a shuffle tells the assembler that a value is the same in all lanes. */

@@ -5,8 +5,8 @@
  */
 #include "cuda/emitter.h"
 
-/* The registers of a ring. The filling end's come after the reading end's. */
-enum { POSITION, PARITY, END_REGISTERS };
+/* The registers of a ring. The filling end's come after the reading end's, and last is a count of cluster_meets. */
+enum { POSITION, PARITY, END_REGISTERS, MEETINGS = 2 * END_REGISTERS, RING_REGISTERS };
 
 tw_register tw_elect(tw_ptx *ptx) {
     tw_register is_chosen = tw_new_register(ptx, 1);
@@ -24,11 +24,13 @@ static void emit_ring(tw_emitter *self, const tw_op *op) {
     const tw_op *roles = tw_roles_of(self->gpu->function);
     int readers = self->gpu->function->warps, fillers = (roles ? roles->attributes.warps : readers) << TW_LANE_BITS;
     tw_register first = tw_shared_address(self, op->attributes.barriers), acts = tw_is_leader(self);
-    for (int offset = 0; offset < 2 * empty_offset(op); offset += TW_MBARRIER_BYTES)
+    for (int offset = 0; offset < tw_mbarrier_bytes(op); offset += TW_MBARRIER_BYTES)
         tw_put_if(ptx, acts, "mbarrier.init.shared.b64 [%s+%d], %d", first, offset,
-                  offset < empty_offset(op) ? fillers : readers);
+                  offset < empty_offset(op)       ? fillers
+                  : offset < 2 * empty_offset(op) ? readers
+                                                  : 1);
     tw_tile ends = {
-        .count = 2 * END_REGISTERS, .width = 32, .registers = TW_NEW(self->arena, tw_register, 2 * END_REGISTERS)};
+        .count = RING_REGISTERS, .width = 32, .registers = TW_NEW(self->arena, tw_register, RING_REGISTERS)};
     /* A fresh mbarrier counts as having finished an odd lap, so the filling end finds every stage empty at first. */
     for (int slot = 0; slot < ends.count; slot++)
         ends.registers[slot] = tw_compute(ptx, 32, "mov.b32 %d", slot == END_REGISTERS + PARITY);
@@ -59,13 +61,33 @@ static void emit_none(tw_emitter *self, const tw_op *op) {
     tw_hold(self, op->results[0], stage);
 }
 
-static void emit_wait(tw_emitter *self, const tw_op *op, const tw_register *stage) {
-    int again = tw_new_label(self->ptx), offset = tw_is_fill(op) ? empty_offset(tw_allocation_of(op->operands[0])) : 0;
+static void await(tw_emitter *self, tw_register mbarrier, int offset, tw_register parity) {
+    int again = tw_new_label(self->ptx);
     tw_place_label(self->ptx, again);
     tw_register is_done = tw_compute(self->ptx, 1, "mbarrier.%s_wait.parity.shared.b64 [%s+%d], %s",
-                                     self->gpu->target->has_tma ? "try" : "test", stage[TW_SHARED_MBARRIER], offset,
-                                     stage[TW_SHARED_PARITY]);
+                                     self->gpu->target->has_tma ? "try" : "test", mbarrier, offset, parity);
     tw_put(self->ptx, "@!%s bra $L%d", is_done, again);
+}
+
+static void emit_wait(tw_emitter *self, const tw_op *op, const tw_register *stage) {
+    int offset = tw_is_fill(op) ? empty_offset(tw_allocation_of(op->operands[0])) : 0;
+    await(self, stage[TW_SHARED_MBARRIER], offset, stage[TW_SHARED_PARITY]);
+}
+
+/* Each warp arrives at the other block's mbarrier, and waits at its own. Two take turns, since the other warp may
+ * arrive for the next meeting before this one has seen the last. */
+static void emit_meeting(tw_emitter *self, const tw_op *ring) {
+    tw_ptx *ptx = self->ptx;
+    tw_register count = tw_tile_of(self, ring->results[0]).registers[MEETINGS];
+    tw_register own =
+        tw_compute(ptx, 32, "mad.lo.s32 %s, %d, %s", tw_compute(ptx, 32, "and.b32 %s, 1", count), TW_MBARRIER_BYTES,
+                   tw_shared_address(self, ring->attributes.barriers + 2 * empty_offset(ring)));
+    tw_register other = tw_compute(ptx, 32, "xor.b32 %s, 1", tw_compute(ptx, 32, "mov.u32 %%cluster_ctarank"));
+    tw_register far = tw_compute(ptx, 32, "mapa.shared::cluster.u32 %s, %s", own, other);
+    tw_put_if(ptx, tw_elect(ptx), "mbarrier.arrive.shared::cluster.b64 _, [%s]", far);
+    await(self, own, 0, tw_compute(ptx, 32, "bfe.u32 %s, 1, 1", count));
+    tw_put(ptx, "add.s32 %s, %s, 1", count, count);
+    tw_put(ptx, "bar.warp.sync 0xffffffff");
 }
 
 static void emit_commit(tw_emitter *self, const tw_op *op, tw_register full) {
@@ -96,6 +118,7 @@ void tw_emit_ring_op(tw_emitter *self, const tw_op *op) {
     switch (op->opcode) {
     case TW_OP_RING_ALLOC: emit_ring(self, op); break;
     case TW_OP_STAGE_NEXT: emit_next(self, op); break;
+    case TW_OP_CLUSTER_MEET: emit_meeting(self, tw_allocation_of(op->operands[0])); break;
     case TW_OP_STAGE_NONE: emit_none(self, op); break;
     case TW_OP_STAGE_WAIT: emit_wait(self, op, tw_tile_of(self, op->operands[0]).registers); break;
     default:

@@ -20,7 +20,7 @@ static const tw_gpu_target targets[] = {
     {80, "sm_80",  "8.0", NVIDIA, .resident_threads = 2048, .resident_blocks = 32},
     {86, "sm_80",  "8.0", NVIDIA, .resident_threads = 1536, .resident_blocks = 16},
     {89, "sm_89",  "8.4", NVIDIA, .resident_threads = 1536, .resident_blocks = 24, .native_float8 = FLOAT8},
-    {90, "sm_90a", "8.4", NVIDIA, FROM_HOPPER, .warpgroup_unit = &wgmma, .moves_registers = true},
+    {90, "sm_90a", "8.4", NVIDIA, FROM_HOPPER, .warpgroup_unit = &wgmma, .has_multicast = true, .moves_registers = true},
     {91, "sm_90",  "8.4", NVIDIA, FROM_HOPPER},
 };
 /* clang-format on */

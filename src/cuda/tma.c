@@ -40,15 +40,25 @@ void tw_emit_tma_copy(tw_emitter *self, const tw_op *op) {
     const tw_register *into = tw_tile_of(self, op->operands[TW_VIEW_INTO]).registers;
     int down = map->extents[1] / map->box[1], box_bytes = map->box[0] * map->box[1] * map->element_bytes;
     tw_register descriptor = tw_compute(ptx, 64, "cvta.param.u64 %s", tw_compute(ptx, 64, "mov.u64 $map%d", number));
+    tw_register target = into[TW_SHARED_ADDRESS];
+    const char *modifier = "", *blocks = "";
+    if (op->attributes.multicast) {
+        /* The second block of the cluster starts one box on. */
+        tw_register rank = tw_compute(ptx, 32, "mov.u32 %%cluster_ctarank"), *moved = &coordinates[down > 1];
+        *moved = tw_compute(ptx, 32, "mad.lo.s32 %s, %d, %s", rank, map->box[down > 1], *moved);
+        target = tw_compute(ptx, 32, "mad.lo.s32 %s, %d, %s", rank, box_bytes, target);
+        modifier = ".multicast::cluster";
+        blocks = tw_format(self->arena, ", %s", tw_compute(ptx, 16, "mov.b16 3"));
+    }
     int done = tw_skip_unless(ptx, tw_elect(ptx));
-    for (int box = 0; box < map->extents[0] / map->box[0] * down; box++) {
+    for (int box = 0; box < map->extents[0] / map->box[0] * down; box += 1 + op->attributes.multicast) {
         tw_register x = tw_compute(ptx, 32, "add.s32 %s, %d", coordinates[0], box / down * map->box[0]);
         tw_register y = tw_compute(ptx, 32, "add.s32 %s, %d", coordinates[1], box % down * map->box[1]);
         tw_put(ptx,
-               "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%s], [%s, {%s, %s, %s, "
-               "%s}], [%s]",
-               tw_compute(ptx, 32, "add.s32 %s, %d", into[TW_SHARED_ADDRESS], box * box_bytes), descriptor, x, y,
-               coordinates[2], coordinates[3], into[TW_SHARED_MBARRIER]);
+               "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes%s [%s], [%s, {%s, %s, %s, "
+               "%s}], [%s]%s",
+               modifier, tw_compute(ptx, 32, "add.s32 %s, %d", target, box * box_bytes), descriptor, x, y,
+               coordinates[2], coordinates[3], into[TW_SHARED_MBARRIER], blocks);
     }
     tw_place_label(ptx, done);
 }

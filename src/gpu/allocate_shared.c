@@ -96,7 +96,7 @@ static int pack(allocator *self, slack choice) {
         op->attributes.offset = self->items.items[index].offset;
         if (op->opcode == TW_OP_RING_ALLOC) {
             op->attributes.barriers = (int)tw_round_up(end, TW_MBARRIER_BYTES);
-            end = op->attributes.barriers + 2 * op->attributes.stages * TW_MBARRIER_BYTES;
+            end = op->attributes.barriers + tw_mbarrier_bytes(op);
         }
     }
     return end;

@@ -74,6 +74,7 @@ void tw_software_pipeline(tw_gpu *gpu);
 void tw_pipeline_mma(tw_gpu *gpu);
 void tw_add_prefetches(tw_gpu *gpu);
 void tw_select_copies(tw_gpu *gpu);
+void tw_add_multicast(tw_gpu *gpu);
 void tw_lower_gathers(tw_gpu *gpu);
 void tw_assign_layouts(tw_gpu *gpu);
 void tw_lower_collectives(tw_gpu *gpu);

@@ -135,7 +135,7 @@ static void drop_global(pending_set *set) {
 }
 
 static bool runs_at_least_once(const tw_op *loop) {
-    return loop->opcode == TW_OP_REPEAT || tw_constant_trips(loop) > 0 || loop->attributes.trips != TW_TRIPS_ORDINARY;
+    return loop->opcode == TW_OP_REPEAT || tw_constant_trips(loop) > 0 || loop->attributes.trips == TW_TRIPS_THREADS;
 }
 
 /* The body gets the barriers that one trip needs, and then those between trips. If what was pending before the loop

@@ -13,9 +13,9 @@ static void add_fence(tw_function *function, tw_op *before, tw_attributes attrib
     tw_emit_op(&cursor, TW_OP_FENCE, NULL, 0, &attributes);
 }
 
-static void add_barrier(tw_function *function, tw_op *before, tw_among among) {
+static tw_op *add_barrier(tw_function *function, tw_op *before, tw_among among) {
     tw_cursor cursor = tw_cursor_before(function, before);
-    tw_build_barrier_among(&cursor, among, 0);
+    return tw_build_barrier_among(&cursor, among, 0);
 }
 
 static void fence_atomic(const tw_gpu *gpu, tw_op *op) {
@@ -69,9 +69,10 @@ static bool is_gate(const tw_op *op) {
 void tw_insert_fences(tw_gpu *gpu) {
     tw_function *function = gpu->function;
     const bool *is_read = find_read_by_threads(function);
-    bool has_tma = false;
+    bool has_tma = false, has_multicast = false;
     TW_WALK (op, function->body) {
         has_tma |= op->attributes.by_tma;
+        has_multicast |= op->attributes.multicast;
         if (op->opcode == TW_OP_VIEW_ATOMIC)
             fence_atomic(gpu, op);
         else if (op->opcode == TW_OP_STAGE_WAIT || op->opcode == TW_OP_STAGE_COMMIT ||
@@ -84,5 +85,5 @@ void tw_insert_fences(tw_gpu *gpu) {
     if (has_tma)
         add_fence(function, first, (tw_attributes){.fence = TW_FENCE_ASYNC_SHARED});
     if (function->body->first->opcode == TW_OP_RING_ALLOC)
-        add_barrier(function, first, TW_AMONG_BLOCK);
+        add_barrier(function, first, TW_AMONG_BLOCK)->attributes.multicast = has_multicast;
 }

@@ -59,6 +59,7 @@ const tw_gpu_pass tw_gpu_pipeline[] = {
     {"pipeline_mma",      TW_FORM_COALESCED, tw_pipeline_mma},
     {"prefetch",          TW_FORM_COALESCED, tw_add_prefetches},
     {"select_copies",     TW_FORM_COALESCED, tw_select_copies},
+    {"multicast",         TW_FORM_COALESCED, tw_add_multicast},
     /* Give every tile a place. */
     {"lower_gathers",     TW_FORM_COALESCED, tw_lower_gathers},
     {"assign_layouts",    TW_FORM_COALESCED, tw_assign_layouts},

@@ -100,7 +100,7 @@ static tw_value *unsigned_grid_value(tw_cursor *cursor, tw_opcode opcode, int ax
     return tw_emit_convert(cursor, grid_value(cursor, opcode, axis), TW_U32);
 }
 
-/* The launch has no more blocks than programs, so each block makes at least one trip. */
+/* A block that only completes a cluster has no program. */
 void tw_loop_over_programs(tw_function *function, tw_op *first) {
     tw_cursor cursor = tw_cursor_before(function, first), inside;
     tw_value *block = unsigned_grid_value(&cursor, TW_OP_BLOCK_ID, 0),
@@ -110,8 +110,8 @@ void tw_loop_over_programs(tw_function *function, tw_op *first) {
         extents[axis] = unsigned_grid_value(&cursor, TW_OP_PROGRAM_COUNT, axis);
         total = tw_emit_binary(&cursor, TW_OP_MUL, total, extents[axis]);
     }
-    tw_value *later = tw_emit_with_integer(&cursor, TW_OP_SUB, tw_emit_binary(&cursor, TW_OP_SUB, total, block), 1);
-    tw_value *count = tw_emit_with_integer(&cursor, TW_OP_ADD, tw_emit_binary(&cursor, TW_OP_DIV, later, blocks), 1);
+    tw_value *padded = tw_emit_with_integer(&cursor, TW_OP_SUB, tw_emit_binary(&cursor, TW_OP_ADD, total, blocks), 1);
+    tw_value *count = tw_emit_binary(&cursor, TW_OP_DIV, tw_emit_binary(&cursor, TW_OP_SUB, padded, block), blocks);
     tw_op *loop = tw_build_for(&cursor, tw_emit_convert(&cursor, count, TW_I32), TW_TRIPS_PROGRAMS, &inside);
     tw_value *trip = tw_emit_convert(&inside, loop->regions[0]->arguments.items[0], TW_U32);
     tw_value *rest = tw_emit_binary(&inside, TW_OP_ADD, tw_emit_binary(&inside, TW_OP_MUL, trip, blocks), block);

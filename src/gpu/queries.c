@@ -177,7 +177,7 @@ int tw_shared_bytes(const tw_function *function) {
         if (tw_is_allocation(op))
             end = tw_max(end, op->attributes.offset + tw_allocation_bytes(op));
         if (op->opcode == TW_OP_RING_ALLOC)
-            end = tw_max(end, op->attributes.barriers + 2 * op->attributes.stages * TW_MBARRIER_BYTES);
+            end = tw_max(end, op->attributes.barriers + tw_mbarrier_bytes(op));
     }
     return (int)end;
 }

@@ -126,6 +126,11 @@ tw_op *tw_allocation_of(const tw_value *value);
 bool tw_is_fill(const tw_op *op);
 /* The commit that ends the run of ops which a filling stage_next begins, until select_copies has run. */
 tw_op *tw_commit_of(tw_op *fill);
+/* A ring has a "full" and an "empty" mbarrier for each stage, and two more at which the blocks of a cluster meet. */
+static inline int tw_mbarrier_bytes(const tw_op *ring) {
+    return 2 * (ring->attributes.stages + ring->attributes.multicast) * TW_MBARRIER_BYTES;
+}
+
 int tw_allocation_bytes(const tw_op *allocation);
 /* The end of the last allocation, once they have offsets. */
 int tw_shared_bytes(const tw_function *function);

@@ -26,6 +26,7 @@ typedef struct tw_gpu_target {
     unsigned native_float8;                           /* a bit for each tw_scalar that it converts */
     bool has_bf16_arithmetic, has_vector_atomics, has_matrix_stores;
     bool has_tma;         /* and so an async proxy, through which TMA and warpgroup dots see memory */
+    bool has_multicast;   /* within clusters of two blocks */
     bool moves_registers; /* from the producer to the consumers */
     /* Whether a `call` op becomes a few instructions, and not a real call. */
     bool (*expands_inline)(const tw_op *call);

@@ -44,6 +44,9 @@ bool tw_describe_tensor_map(const tw_op *view, tw_tensor_map *map) {
     map->extents[1] = row_axis < 0 ? 1 : parts.type.shape[row_axis];
     map->box[0] = span / bytes;
     map->box[1] = (int)tw_min(map->extents[1], BOX_LIMIT);
+    /* Each block of a cluster copies every other box. */
+    if (view->attributes.multicast && map->box[0] == map->extents[0] && map->box[1] == map->extents[1])
+        map->box[1] /= 2;
     map->stride_bytes = row_axis < 0 ? TW_VECTOR_BYTES : bytes;
     if (span < TW_VECTOR_BYTES || !tw_is_integer_constant(parts.stride[axis], 1) ||
         tw_is_integer_constant(parts.regular, 0) || !tw_is_integer_constant(parts.mask, 1) ||

@@ -58,6 +58,7 @@ static const tw_attribute_syntax forms[TW_ATTRIBUTE_COUNT] = {
     [TW_ATTRIBUTE_is_widening] = {.is_flag = true},
     [TW_ATTRIBUTE_is_early] = {.is_flag = true},
     [TW_ATTRIBUTE_by_user] = {.is_flag = true},
+    [TW_ATTRIBUTE_multicast] = {.is_flag = true},
     [TW_ATTRIBUTE_by_producer] = {.is_flag = true},
     [TW_ATTRIBUTE_by_tma] = {.is_flag = true},
     [TW_ATTRIBUTE_fills] = {.is_flag = true},

@@ -58,7 +58,7 @@ static void enter_regions(tw_checker *self, tw_path path) {
     }
     for (int side = 0; side < tw_op_table[op->opcode].region_count; side++)
         branch_to(self, inside, op->regions[side]->first);
-    if (op->opcode == TW_OP_FOR && op->attributes.trips == TW_TRIPS_ORDINARY && tw_constant_trips(op) <= 0)
+    if (op->opcode == TW_OP_FOR && tw_constant_trips(op) <= 0)
         branch_to(self, path, op->next);
 }
 

@@ -2,7 +2,15 @@
 #include "gpu/check/check.h"
 
 /* A path's state. */
-enum { HAS_WAITED = 1, HAS_MET = 2, OWES_FENCE = 4, OWES_BARRIER = 8, IS_COMMITTED = 16, IS_RELEASED = 32 };
+enum {
+    HAS_WAITED = 1,
+    HAS_MET = 2,
+    OWES_FENCE = 4,
+    OWES_BARRIER = 8,
+    IS_COMMITTED = 16,
+    IS_RELEASED = 32,
+    HAS_MET_CLUSTER = 64
+};
 
 /* Whether one block may fill more stages than the ring has. */
 static bool wraps(const tw_function *function, const tw_op *ring) {
@@ -50,6 +58,10 @@ static bool visit_fill(tw_checker *self, tw_path *path) {
     }
     if (writes || acts_on(path, TW_OP_STAGE_COMMIT))
         tw_prove(self, path, !must_wait || (path->state & HAS_WAITED), "a stage is filled that may not be empty");
+    if (acts_on(path, TW_OP_CLUSTER_MEET) && (!must_wait || (path->state & HAS_WAITED)))
+        path->state |= HAS_MET_CLUSTER;
+    if (writes && op->attributes.multicast)
+        tw_prove(self, path, path->state & HAS_MET_CLUSTER, "the other block's stage may not be empty");
     if (writes)
         tw_prove(self, path, !(path->state & IS_COMMITTED) == (op->opcode != TW_OP_TMA_COPY),
                  "a commit does not cover a copy");
@@ -92,7 +104,8 @@ static bool visit_new_ring(tw_checker *self, tw_path *path) {
     const tw_op *op = path->at;
     tw_prove(self, path, op->opcode != TW_OP_STAGE_NEXT, "a ring is used before its mbarriers are ready");
     path->state |= tw_is_proxy_fence(op) || !self->start->attributes.by_tma;
-    return !(path->state && op->opcode == TW_OP_BARRIER && op->attributes.among == TW_AMONG_BLOCK);
+    return !(path->state && op->opcode == TW_OP_BARRIER && op->attributes.among == TW_AMONG_BLOCK &&
+             op->attributes.multicast >= self->start->attributes.multicast);
 }
 
 /* Whether `op` waits for a stage with this tag, or is a loop that does. Such a loop reads all that it fills. */
@@ -122,17 +135,20 @@ static bool visit_copy(tw_checker *self, tw_path *path) {
 
 static void check_announced_bytes(tw_checker *self, const tw_op *commit) {
     int64_t bytes = 0;
-    for (const tw_op *op = commit->next; op; op = op->next)
-        if (op->opcode == TW_OP_TMA_COPY)
-            bytes += tw_element_count(op->operands[TW_VIEW_VALUE]->type) *
-                     tw_element_bytes(op->operands[TW_VIEW_VALUE]->type);
+    for (const tw_op *op = commit->next; op; op = op->next) {
+        /* A branch chooses between two ways to copy one tile. */
+        const tw_op *copy = op->opcode == TW_OP_IF ? op->regions[1]->last->previous : op;
+        if (copy && copy->opcode == TW_OP_TMA_COPY)
+            bytes += tw_element_count(copy->operands[TW_VIEW_VALUE]->type) *
+                     tw_element_bytes(copy->operands[TW_VIEW_VALUE]->type);
+    }
     self->start = commit;
     tw_prove(self, &(tw_path){.at = commit}, bytes == commit->attributes.bytes,
              "a commit awaits other bytes than TMA brings");
 }
 
 static void check_mbarriers(tw_checker *self, const tw_op *ring) {
-    int first = ring->attributes.barriers, end = first + 2 * ring->attributes.stages * TW_MBARRIER_BYTES;
+    int first = ring->attributes.barriers, end = first + tw_mbarrier_bytes(ring);
     self->start = ring;
     TW_WALK (op, self->gpu->function->body) {
         if (!tw_is_allocation(op))

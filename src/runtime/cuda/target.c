@@ -99,8 +99,8 @@ static bool find_anchor(tw_driver *driver, const void *context, tw_module *modul
         module->anchor = other->context == context ? other->anchor : 0;
     pthread_mutex_unlock(&driver->lock);
     module->owns_anchor = !module->anchor;
-    return !module->owns_anchor || tw_driver_check(driver, driver->allocate(&module->anchor, TW_ANCHOR_BYTES),
-                                                   "prepare for TMA", error);
+    return !module->owns_anchor ||
+           tw_driver_check(driver, driver->allocate(&module->anchor, TW_ANCHOR_BYTES), "prepare for TMA", error);
 }
 
 static const tw_module *add_module(const tw_variant *variant, int device, void *context, tw_error *error) {
@@ -216,6 +216,7 @@ static bool launch(tw_variant *variant, const tw_argument *arguments, const tw_l
         int64_t programs = grid[0] * grid[1] * grid[2];
         /* A cooperative launch keeps all of its programs, so that the driver refuses too many. */
         x = (unsigned)tw_min(programs, kernel->options.is_cooperative ? INT32_MAX : module->resident_blocks);
+        x = plan->is_paired ? (x + 1) & ~1U : x;
         y = z = 1;
     }
     tw_encoded_map maps[TW_MAX_TENSOR_MAPS];
