@@ -74,6 +74,9 @@ typedef struct tw_options {
     int stages;          /* 0 for 3 */
     int register_limit;  /* for each thread; 0 for none */
     bool is_cooperative; /* all programs are resident at once, or the launch fails */
+    /* Any program may launch the cubin: with the grid itself, the `threads` and `shared_bytes` of tw_variant_info, and
+     * the function's parameters alone. It gives up tensor maps and blocks that loop over the programs. */
+    bool is_plain;
 } tw_options;
 
 typedef struct tw_launch {

@@ -38,6 +38,8 @@ typedef struct tw_cuda_output {
     tw_cuda_launch launch;
 } tw_cuda_output;
 
+/* Whether code for this architecture runs on it alone, as that for sm_90a does. */
+bool tw_is_specific_architecture(int architecture);
 /* tw_gpu_start, for the NVIDIA target that serves the options' architecture. Fails if there is none. */
 tw_gpu tw_cuda_start(tw_function *function, const tw_gpu_options *options);
 /* For a kernel that has been through tw_gpu_lower. */

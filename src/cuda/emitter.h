@@ -219,4 +219,9 @@ void tw_emit_wgmma(tw_emitter *self, const tw_op *op);
 /* All but the yield. */
 void tw_emit_region(tw_emitter *self, const tw_region *region);
 
+/* ---- versions.c ---- */
+
+/* For the `.version` of a module with these instructions. */
+const char *tw_isa_version(const tw_gpu *gpu, const char *body);
+
 #endif

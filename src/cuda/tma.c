@@ -55,10 +55,11 @@ void tw_emit_tma_copy(tw_emitter *self, const tw_op *op) {
         tw_register x = tw_compute(ptx, 32, "add.s32 %s, %d", coordinates[0], box / down * map->box[0]);
         tw_register y = tw_compute(ptx, 32, "add.s32 %s, %d", coordinates[1], box % down * map->box[1]);
         tw_put(ptx,
-               "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes%s [%s], [%s, {%s, %s, %s, "
+               "cp.async.bulk.tensor.4d.shared::%s.global.mbarrier::complete_tx::bytes%s [%s], [%s, {%s, %s, %s, "
                "%s}], [%s]%s",
-               modifier, tw_compute(ptx, 32, "add.s32 %s, %d", target, box * box_bytes), descriptor, x, y,
-               coordinates[2], coordinates[3], into[TW_SHARED_MBARRIER], blocks);
+               self->gpu->target->copies_to_own_block && !op->attributes.multicast ? "cta" : "cluster", modifier,
+               tw_compute(ptx, 32, "add.s32 %s, %d", target, box * box_bytes), descriptor, x, y, coordinates[2],
+               coordinates[3], into[TW_SHARED_MBARRIER], blocks);
     }
     tw_place_label(ptx, done);
 }

@@ -1,6 +1,7 @@
 /* gpu.c: a rank's side of its GPU: the table that kernels read, their mailbox, and a heap that peers map through CUDA's
  * IPC. Ranks may share a card. A transport between nodes, such as NVSHMEM, would replace tw_open_gpu_heap. */
 #include <dlfcn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -104,6 +105,25 @@ tw_mailbox *tw_gpu_mailbox(const tw_world *world) {
     return gpu ? gpu->mailbox : NULL;
 }
 
+/* Over PCIe, an atomic on a peer's memory is not atomic against the peer's own. Stores and signals that are set still
+ * work there, so this is no error. */
+static void warn_of_weak_atomics(const tw_world *world, const tw_gpu *gpu) {
+    enum { DEVICE_ORDINAL = 9, HAS_NATIVE_ATOMICS = 3 };
+    int (*ask_link)(int *value, int attribute, int from, int to) = NULL;
+    *(void **)&ask_link = dlsym(gpu->driver->library, "cuDeviceGetP2PAttribute");
+    for (int rank = 0; ask_link && rank < world->size; rank++) {
+        int peer = 0, has_atomics = 0;
+        if (gpu->driver->get_pointer_attribute(&peer, DEVICE_ORDINAL, gpu->segments[rank]) != 0 ||
+            peer == gpu->device || ask_link(&has_atomics, HAS_NATIVE_ATOMICS, gpu->device, peer) != 0 || has_atomics)
+            continue;
+        (void)fprintf(stderr,
+                      "tilewright: the link from rank %d's GPU to rank %d's has no atomics, so concurrent additions to "
+                      "one signal or element may be lost\n",
+                      world->rank, rank);
+        return;
+    }
+}
+
 bool tw_open_gpu_heap(tw_world *world, tw_error *error) {
     if (tw_spans_nodes(world))
         return tw_set_error(error, TW_ERROR_ENVIRONMENT,
@@ -130,6 +150,7 @@ bool tw_open_gpu_heap(tw_world *world, tw_error *error) {
             return false;
         table[TW_WORLD_DISTANCES + rank] = (int64_t)(gpu->segments[rank] - *own);
     }
+    warn_of_weak_atomics(world, gpu);
     table[TW_WORLD_HEAP] = (int64_t)*own + TW_GPU_HEAP_OFFSET;
     table[TW_WORLD_HEAP_BYTES] = (int64_t)bytes;
     return upload_table(world, gpu, TW_WORLD_PRESENT, error);
@@ -149,6 +170,20 @@ bool tw_finish_gpu_work(tw_world *world, tw_error *error) {
                      tw_driver_check(gpu->driver, gpu->driver->synchronize(), "finish the work on the GPU", error);
     tw_leave_device(gpu->driver, visit);
     return succeeded || (world->control->alarm && tw_write_report(world, error));
+}
+
+bool tw_unmap_gpu_peers(tw_world *world, tw_error *error) {
+    tw_gpu *gpu = world->gpu;
+    tw_visit visit = {0};
+    tw_enter_device(gpu->driver, gpu->device, &visit, NULL);
+    for (int rank = 0; rank < world->size; rank++) {
+        if (rank != world->rank && gpu->segments[rank]) {
+            gpu->close_memory(gpu->segments[rank]);
+            gpu->segments[rank] = 0;
+        }
+    }
+    tw_leave_device(gpu->driver, visit);
+    return tw_exchange_offers(world, "free the heap on the GPU", NULL, 0, NULL, error);
 }
 
 void tw_close_gpu(tw_world *world) {

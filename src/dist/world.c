@@ -164,6 +164,8 @@ bool tw_world_leave(tw_world *world, tw_error *error) {
         return true;
     bool is_needed = world->size > 1 && (tw_spans_nodes(world) || tw_heap_start(&world->heaps[TW_BACKEND_CUDA]));
     bool succeeded = !is_needed || tw_exchange_offers(world, "finish", NULL, 0, NULL, error);
+    if (succeeded && is_needed && tw_heap_start(&world->heaps[TW_BACKEND_CUDA]))
+        succeeded = tw_unmap_gpu_peers(world, error);
     announce_departure(world);
     detach(world);
     tw_stop_monitor(world);

@@ -181,6 +181,8 @@ bool tw_clear_on_gpu(tw_world *world, void *address, size_t bytes, tw_error *err
 bool tw_finish_gpu_work(tw_world *world, tw_error *error);
 /* NULL if the rank uses no GPU. */
 tw_mailbox *tw_gpu_mailbox(const tw_world *world);
+/* Collective. CUDA lets a rank free its heap only once no other has it mapped. */
+bool tw_unmap_gpu_peers(tw_world *world, tw_error *error);
 void tw_close_gpu(tw_world *world);
 bool tw_start_monitor(tw_world *world, tw_error *error);
 void tw_stop_monitor(tw_world *world);

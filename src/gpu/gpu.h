@@ -12,6 +12,7 @@ typedef struct tw_gpu_options {
     int warps, stages;          /* as the user asked; the passes may change the warps and drop stages */
     int register_limit;         /* for each thread, or 0 */
     bool separate_multiply_add; /* do not contract a * b + c */
+    bool is_plain;              /* the entry takes the function's parameters alone, and a block is one program */
     bool with_lines;            /* emit .file and .loc */
 } tw_gpu_options;
 

@@ -103,7 +103,7 @@ tw_gpu tw_gpu_start(tw_function *function, const tw_gpu_options *options, const 
                     .options = options,
                     .target = target,
                     .ring_limit = options->shared_limit,
-                    .may_persist = true,
+                    .may_persist = !options->is_plain,
                     .may_keep_operands = true,
                     .stages = (int)tw_max(options->stages, 1)};
 }

@@ -100,6 +100,8 @@ static bool suits_own_warps(const chooser *self, tw_op *op) {
 
 static bool suits_tma(const tw_staging *plan, const tw_op *load) {
     tw_tensor_map map;
+    if (plan->gpu->options->is_plain)
+        return false;
     if (!plan->gpu->target->has_tma || bytes_of(load) < tw_knob("tma_least", 0) || !tw_describe_tensor_map(load, &map))
         return false;
     if (!plan->has_producer && (!tw_knob("inline_tma", 0) || !load->attributes.is_early ||

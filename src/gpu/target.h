@@ -13,8 +13,8 @@ typedef struct tw_matrix_unit {
 } tw_matrix_unit;
 
 typedef struct tw_gpu_target {
-    int architecture; /* the least that this row serves */
-    const char *name, *isa_version;
+    int architecture;               /* the least that this row serves */
+    const char *name, *isa_version; /* the least version that has the name */
     int lane_bits;
 
     /* Limits. The last three are for one multiprocessor. */
@@ -25,9 +25,10 @@ typedef struct tw_gpu_target {
     const tw_matrix_unit *warp_unit, *warpgroup_unit; /* the second may be NULL */
     unsigned native_float8;                           /* a bit for each tw_scalar that it converts */
     bool has_bf16_arithmetic, has_vector_atomics, has_matrix_stores;
-    bool has_tma;         /* and so an async proxy, through which TMA and warpgroup dots see memory */
-    bool has_multicast;   /* within clusters of two blocks */
-    bool moves_registers; /* from the producer to the consumers */
+    bool has_tma;             /* and so an async proxy, through which TMA and warpgroup dots see memory */
+    bool has_multicast;       /* within clusters of two blocks */
+    bool copies_to_own_block; /* a TMA copy can say that it stays within its block */
+    bool moves_registers;     /* from the producer to the consumers */
     /* Whether a `call` op becomes a few instructions, and not a real call. */
     bool (*expands_inline)(const tw_op *call);
 } tw_gpu_target;

@@ -4,6 +4,7 @@
  * 64 need not come in contiguous runs, and its mask must be computed in 64 bits. With at most 2^21 programs it has a
  * range. This pass writes such a limit on each program_id and program_count. It is not in the pipeline, since the
  * caller must keep the promise: the runtime compiles the kernel again, without it, for a launch that has more programs.
+ * A kernel that others launch cannot be compiled again, so it gets only the limits that no valid launch exceeds.
  */
 #include "passes/passes.h"
 
@@ -11,12 +12,12 @@
 enum { LARGEST_FACTOR = 1 << 16 };
 
 /* The program_id of which `value` is at most a constant multiple, or NULL. Multiplies `factor` by that constant. */
-static const tw_op *scaled_program_id(const tw_value *value, int64_t *factor) {
+static const tw_op *scaled_program_id(const tw_value *value, bool is_exact, int64_t *factor) {
     for (const tw_op *op = value->op; op && tw_is_scalar(op->results[0]->type, TW_I32); op = op->operands[0]->op) {
         if (op->opcode == TW_OP_PROGRAM_ID)
             return op;
         if (op->opcode == TW_OP_DIV || op->opcode == TW_OP_REM) {
-            if (op->operands[1]->kind == TW_VALUE_CONSTANT || op->operands[0]->type.rank)
+            if (is_exact || op->operands[1]->kind == TW_VALUE_CONSTANT || op->operands[0]->type.rank)
                 return NULL;
             continue;
         }
@@ -29,11 +30,12 @@ static const tw_op *scaled_program_id(const tw_value *value, int64_t *factor) {
     return NULL;
 }
 
-void tw_find_grid_limits(const tw_function *function, int32_t limits[3]) {
+void tw_find_grid_limits(const tw_function *function, bool only_certain, int32_t limits[3]) {
     limits[0] = limits[1] = limits[2] = INT32_MAX;
     TW_WALK (op, function->body) {
         int64_t factor = 1;
-        const tw_op *source = op->opcode == TW_OP_MUL ? scaled_program_id(op->results[0], &factor) : NULL;
+        bool counts = op->opcode == TW_OP_MUL && (!only_certain || op->parent == function->body);
+        const tw_op *source = counts ? scaled_program_id(op->results[0], only_certain, &factor) : NULL;
         if (source)
             limits[source->attributes.axis] =
                 (int32_t)tw_min(limits[source->attributes.axis], ((int64_t)INT32_MAX + 1) / factor);
@@ -42,7 +44,11 @@ void tw_find_grid_limits(const tw_function *function, int32_t limits[3]) {
 
 void tw_limit_grid(tw_function *function) {
     int32_t limits[3];
-    tw_find_grid_limits(function, limits);
+    tw_find_grid_limits(function, false, limits);
+    tw_limit_grid_to(function, limits);
+}
+
+void tw_limit_grid_to(tw_function *function, const int32_t limits[3]) {
     TW_WALK (op, function->body)
         if ((op->opcode == TW_OP_PROGRAM_ID || op->opcode == TW_OP_PROGRAM_COUNT) && !op->attributes.limit &&
             limits[op->attributes.axis] < INT32_MAX)

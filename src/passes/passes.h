@@ -43,7 +43,9 @@ void tw_narrow_offsets(tw_function *function);
 
 /* Not in the pipeline: the caller must launch no more programs on an axis than tw_find_grid_limits allows. */
 void tw_limit_grid(tw_function *function);
-void tw_find_grid_limits(const tw_function *function, int32_t limits[3]);
+void tw_limit_grid_to(tw_function *function, const int32_t limits[3]);
+/* With `only_certain`, just the limits beyond which some program's product is sure to wrap. */
+void tw_find_grid_limits(const tw_function *function, bool only_certain, int32_t limits[3]);
 
 /* Not in the pipeline: a back end calls these for what its target lacks, and then tw_simplify and
  * tw_remove_dead_code. */

@@ -54,6 +54,9 @@ static bool settle_cuda_options(tw_kernel *kernel, tw_error *error) {
                             (int64_t)options->warps * 32);
     if (options->stages < 0 || options->register_limit < 0)
         return tw_set_error(error, TW_ERROR_ARGUMENT, "num_stages and maxnreg cannot be negative");
+    if (options->is_plain && (options->checking || kernel->rank_needs))
+        return tw_set_error(error, TW_ERROR_UNSUPPORTED, "a kernel that %s can be launched only by Tilewright",
+                            options->checking ? "checks itself" : "waits or uses ranks");
     if (options->architecture) {
         kernel->shared_limit = tw_shared_limit_of(options->architecture);
     } else {
@@ -93,7 +96,7 @@ tw_kernel *tw_kernel_create(tw_context *context, const tw_function *function, co
     kernel->parameter_count = count;
     kernel->word_count = words;
     kernel->rank_needs = tw_rank_needs(function);
-    tw_find_grid_limits(function, kernel->grid_limits);
+    tw_find_grid_limits(function, options.is_plain, kernel->grid_limits);
     for (int i = 0; i < count; i++)
         kernel->probes[i] = make_probe(tw_function_parameter_type(function, i), options.backend,
                                        options.ignored ? options.ignored[i] : 0);
@@ -122,7 +125,26 @@ void tw_kernel_destroy(tw_kernel *kernel) {
     if (kernel->function)
         tw_function_destroy(kernel->function);
     pthread_mutex_destroy(&kernel->lock);
+    free(kernel->ptxas);
     free(kernel);
+}
+
+bool tw_kernel_could_be_plain(const tw_kernel *kernel) {
+    if (kernel->options.backend != TW_BACKEND_CUDA || kernel->options.checking || kernel->rank_needs)
+        return false;
+    TW_WALK (op, kernel->function->body)
+        if (op->opcode == TW_OP_DOT || op->opcode == TW_OP_DOT_SCALED)
+            return false;
+    int32_t limits[3];
+    tw_find_grid_limits(kernel->function, true, limits);
+    return memcmp(limits, kernel->grid_limits, sizeof limits) == 0;
+}
+
+bool tw_kernel_calls_extern(const tw_kernel *kernel) {
+    TW_WALK (op, kernel->function->body)
+        if (op->opcode == TW_OP_EXTERN)
+            return true;
+    return false;
 }
 
 const tw_function *tw_kernel_function(const tw_kernel *kernel) {

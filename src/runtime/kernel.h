@@ -63,6 +63,7 @@ struct tw_kernel {
     int shared_limit;
     unsigned rank_needs; /* see analysis/ranks.h */
     bool with_lines, is_unoptimised;
+    char *ptxas;                  /* NULL, or from malloc: it makes the cubins, with no help from the driver */
     int32_t grid_limits[3];       /* see passes/limit_grid.c */
     pthread_mutex_t lock;         /* held while a variant is added */
     tw_variant *_Atomic variants; /* only grows, at its head, so launches read it without the lock */
@@ -83,6 +84,11 @@ struct tw_variant {
     bool has_key;
     tw_digest key;
 };
+
+/* Whether tw_options.is_plain would cost this kernel nothing. */
+bool tw_kernel_could_be_plain(const tw_kernel *kernel);
+/* Whether it calls a library of the user's, which only the driver can link. */
+bool tw_kernel_calls_extern(const tw_kernel *kernel);
 
 /* The variant's optimised IR, which the caller destroys. */
 tw_function *tw_variant_optimise(tw_variant *variant, tw_error *error);

@@ -39,7 +39,7 @@ static void optimise(const tw_kernel *kernel, tw_function *function) {
 static void lower_function(void *data) {
     lowering *job = data;
     if (job->stage >= TW_STAGE_OPTIMISED_IR && !job->variant->takes_any_grid)
-        tw_limit_grid(job->function);
+        tw_limit_grid_to(job->function, job->variant->kernel->grid_limits);
     if (job->stage >= TW_STAGE_OPTIMISED_IR)
         optimise(job->variant->kernel, job->function);
     const tw_target *target = job->variant->kernel->target;
@@ -94,7 +94,7 @@ static bool make_key(tw_variant *variant, tw_error *error) {
         return false;
     int settings[] = {options->backend,   options->separate_multiply_add, options->architecture, options->warps,
                       options->stages,    options->register_limit,        kernel->isa,           kernel->shared_limit,
-                      kernel->with_lines, kernel->is_unoptimised,         options->checking};
+                      kernel->with_lines, kernel->is_unoptimised,         options->checking,     options->is_plain};
     tw_hash_bytes(&hasher, settings, sizeof settings);
     tw_hash_string(&hasher, getenv("TW_KNOBS") ? getenv("TW_KNOBS") : ""); /* tw_knob */
     tw_hash_bytes(&hasher, &variant->takes_any_grid, sizeof variant->takes_any_grid);

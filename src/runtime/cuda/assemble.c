@@ -6,7 +6,8 @@
  *             one unit among several, and so spends more registers and drops `setmaxnreg`.
  *     ptxas   The toolkit's program, for a machine with no driver. And since the driver loads one kernel at a time,
  *             it takes the place of `load` while another thread is assembling, if it is there and the driver accepts
- *             its work.
+ *             its work. It also serves a driver that is too old for the kernel's version of PTX, since any driver of a
+ *             major release of CUDA runs that release's cubins.
  */
 #include "runtime/cuda/variant.h"
 
@@ -19,7 +20,7 @@
 #include "runtime/tool.h"
 
 enum { JIT_ERROR_LOG = 5, JIT_ERROR_LOG_SIZE = 6, JIT_TARGET = 9, JIT_LINE_INFO = 13 };
-enum { INPUT_CUBIN = 0, INPUT_PTX = 1, TARGET_SM_90A = 0x10000 + 90, INVALID_PTX = 218 };
+enum { INPUT_CUBIN = 0, INPUT_PTX = 1, SPECIFIC_TARGET = 0x10000, INVALID_PTX = 218 };
 
 typedef enum method { BY_DEFAULT, BY_LOADING, BY_LINKING, BY_PTXAS } method;
 
@@ -42,9 +43,17 @@ static method method_named(const char *name) {
 
 static bool choose_assembler(const tw_kernel *kernel, assembler *chosen, tw_error *error) {
     const char *setting = tw_setting("TILEWRIGHT_CUDA_ASSEMBLER");
-    int device = tw_cuda_current_device(kernel->context, error), architecture = kernel->options.architecture;
+    int architecture = kernel->options.architecture;
+    if (kernel->ptxas) {
+        chosen->method = BY_PTXAS;
+        chosen->capability = architecture;
+        return tw_find_tool(kernel->ptxas, &chosen->ptxas) ||
+               tw_set_error(error, TW_ERROR_ENVIRONMENT, "there is no program '%s' to assemble PTX", kernel->ptxas);
+    }
+    int device = tw_peek_device(kernel->context, error);
     int capability = device < 0 ? 0 : kernel->context->driver->devices[device].capability;
-    bool runs_here = architecture == 90 ? capability == 90 : capability >= architecture;
+    bool runs_here =
+        tw_is_specific_architecture(architecture) ? capability == architecture : capability >= architecture;
     chosen->capability = runs_here ? capability : architecture;
     chosen->method = method_named(setting);
     if (chosen->method == BY_PTXAS)
@@ -57,7 +66,7 @@ static bool choose_assembler(const tw_kernel *kernel, assembler *chosen, tw_erro
     chosen->method = BY_PTXAS;
     if (find_ptxas(kernel->context, &chosen->ptxas))
         return true;
-    return tw_set_error(error, TW_ERROR_ENVIRONMENT, "a cubin for sm_%d needs ptxas, since there is no %s",
+    return tw_set_error(error, TW_ERROR_ENVIRONMENT, "no ptxas: a cubin for sm_%d needs ptxas, since there is no %s",
                         architecture, device < 0 ? "CUDA driver" : "such GPU here");
 }
 
@@ -93,7 +102,7 @@ bool tw_hash_assembler(tw_variant *variant, tw_hasher *hasher, tw_error *error) 
     assembler chosen;
     if (!choose_assembler(variant->kernel, &chosen, NULL))
         return true; /* the PTX can be had all the same */
-    const tw_driver *driver = variant->kernel->context->driver;
+    const tw_driver *driver = variant->kernel->ptxas ? NULL : variant->kernel->context->driver;
     int settings[] = {chosen.method, chosen.capability, driver ? driver->version : 0, driver && driver->is_substitute};
     tw_hash_bytes(hasher, settings, sizeof settings);
     if (chosen.method == BY_PTXAS)
@@ -184,9 +193,9 @@ static bool link_kernel(const tw_cuda_variant *self, int capability, tw_bytes *c
         !tw_compile_library(kernel->context, self->library_source.data, capability, &library, &is_cubin, error))
         return false;
     /* A link's target is that of the context, which not every driver takes to include the instructions of sm_90a. */
-    bool succeeded =
-        (kernel->options.architecture == 90 && link_once(&self->base, library, is_cubin, TARGET_SM_90A, cubin, NULL)) ||
-        link_once(&self->base, library, is_cubin, 0, cubin, error);
+    bool succeeded = (tw_is_specific_architecture(kernel->options.architecture) &&
+                      link_once(&self->base, library, is_cubin, SPECIFIC_TARGET + capability, cubin, NULL)) ||
+                     link_once(&self->base, library, is_cubin, 0, cubin, error);
     free(library.data);
     return succeeded;
 }
@@ -195,46 +204,117 @@ static bool needs_linking(const tw_cuda_variant *self) {
     return self->library_source.data || next_library(self->base.kernel->function, NULL);
 }
 
+/* ---- ptxas ---- */
+
+/* The kernel's module with the library's functions in place of their declarations. Unlike linking this needs no
+ * driver, and it lets the assembler inline them. */
+static bool merge_library(const tw_cuda_variant *self, tw_bytes *merged, tw_error *error) {
+    static const char header_end[] = ".address_size 64\n", declaration[] = ".extern .func ";
+    tw_bytes library = {0}, ptx = self->base.stages[TW_STAGE_SOURCE];
+    bool is_cubin = false;
+    if (!tw_compile_library(self->base.kernel->context, self->library_source.data, 0, &library, &is_cubin, error))
+        return false;
+    const char *functions = strstr(library.data, header_end);
+    functions = functions ? functions + strlen(header_end) : "";
+    char *end = merged->data = malloc(ptx.size + strlen(functions) + 1);
+    for (const char *line = ptx.data; end && *line;) {
+        size_t length = strcspn(line, "\n");
+        length += line[length] != 0;
+        if (strncmp(line, declaration, strlen(declaration)) != 0 || !memmem(line, length, " tw_", strlen(" tw_")))
+            end = mempcpy(end, line, length);
+        if (strncmp(line, header_end, length) == 0)
+            end = stpcpy(end, functions);
+        line += length;
+    }
+    free(library.data);
+    if (!end)
+        return tw_out_of_memory(error);
+    *end = 0;
+    merged->size = (size_t)(end - merged->data);
+    return true;
+}
+
 static bool run_ptxas(const tw_variant *variant, const assembler *chosen, tw_bytes *cubin, tw_error *error) {
+    const tw_cuda_variant *self = (const tw_cuda_variant *)variant;
     char architecture[32];
     snprintf(architecture, sizeof architecture, "-arch=sm_%d%s", chosen->capability,
-             variant->kernel->options.architecture == 90 ? "a" : "");
+             tw_is_specific_architecture(variant->kernel->options.architecture) ? "a" : "");
     const char *flags[3] = {architecture};
     int count = 1;
     if (variant->kernel->with_lines)
         flags[count++] = "-lineinfo";
-    if (needs_linking((const tw_cuda_variant *)variant))
+    /* A kernel that names its assembler is to be loaded as it comes out. Any other's cubin may be only for show. */
+    tw_bytes merged = {0};
+    if (self->library_source.data && !merge_library(self, &merged, error) && variant->kernel->ptxas)
+        return false;
+    if ((self->library_source.data && !merged.data) || next_library(variant->kernel->function, NULL))
         flags[count++] = "--compile-only";
-    return tw_run_tool(&chosen->ptxas, "the PTX assembler", flags, count, "kernel.ptx",
-                       &variant->stages[TW_STAGE_SOURCE], cubin, error);
+    bool succeeded = tw_run_tool(&chosen->ptxas, "the PTX assembler", flags, count, "kernel.ptx",
+                                 merged.data ? &merged : &variant->stages[TW_STAGE_SOURCE], cubin, error);
+    free(merged.data);
+    return succeeded;
+}
+
+/* Frees a cubin that the driver will not load. */
+static bool is_accepted(const tw_driver *driver, tw_bytes *cubin) {
+    void *module = NULL;
+    if (driver->load_module(&module, cubin->data, 0, NULL, NULL) == 0)
+        return driver->unload_module(module), true;
+    free(cubin->data);
+    *cubin = (tw_bytes){0};
+    return false;
+}
+
+/* The release of CUDA that brought the module's version of PTX, counted as a driver's version is. */
+static int release_needed(const char *ptx) {
+    char *end = NULL;
+    int major = (int)strtol(strstr(ptx, ".version ") + strlen(".version "), &end, 10);
+    int minor = (int)strtol(end + 1, NULL, 10);
+    return 1000 * (major + 4) + 10 * (minor + (major == 8 && minor > 6));
+}
+
+/* A toolkit's ptxas may be too old for the PTX, or too new for the driver, so each one is tried. */
+static bool assemble_for_old_driver(const tw_variant *variant, assembler *chosen, int needed, tw_bytes *cubin,
+                                    tw_error *error) {
+    tw_context *context = variant->kernel->context;
+    const char *candidates[] = {"ptxas", "/usr/local/cuda/bin/ptxas", context->spare_ptxas};
+    const tw_cuda_variant *self = (const tw_cuda_variant *)variant;
+    tw_bytes merged = {0};
+    if (self->library_source.data && !merge_library(self, &merged, error)) /* a lack of NVRTC is the better account */
+        return false;
+    free(merged.data);
+    for (int index = 0; index < TW_COUNT(candidates); index++)
+        if (candidates[index] && tw_find_tool(candidates[index], &chosen->ptxas) &&
+            run_ptxas(variant, chosen, cubin, NULL) && is_accepted(context->driver, cubin))
+            return true;
+    int version = context->driver->version;
+    return tw_set_error(error, TW_ERROR_ENVIRONMENT,
+                        "no ptxas: '%s' needs CUDA %d.%d and the driver has %d.%d. Update the driver, or install the "
+                        "package nvidia-cuda-nvcc-cu%d for its ptxas",
+                        variant->kernel->function->name, needed / 1000, needed % 1000 / 10, version / 1000,
+                        version % 1000 / 10, version / 1000);
 }
 
 /* False if it is better to leave the work to the driver, which will also give the better account of any error. */
 static bool assemble_aside(const tw_variant *variant, assembler *chosen, tw_bytes *cubin) {
     tw_driver *driver = variant->kernel->context->driver;
-    tw_bytes made = {0};
     bool is_made = driver->assembling++ > 0 && find_ptxas(variant->kernel->context, &chosen->ptxas) &&
-                   run_ptxas(variant, chosen, &made, NULL);
-    void *module = NULL;
-    bool is_accepted = is_made && driver->load_module(&module, made.data, 0, NULL, NULL) == 0;
+                   run_ptxas(variant, chosen, cubin, NULL) && is_accepted(driver, cubin);
     driver->assembling--;
-    if (is_accepted) {
-        driver->unload_module(module);
-        *cubin = made;
-    } else {
-        free(made.data);
-    }
-    return is_accepted;
+    return is_made;
 }
 
 bool tw_assemble(tw_variant *variant, tw_bytes *image, tw_error *error) {
     const tw_cuda_variant *self = (tw_cuda_variant *)variant;
-    const tw_driver *driver = variant->kernel->context->driver;
     tw_bytes ptx = variant->stages[TW_STAGE_SOURCE];
     assembler chosen;
     if (!choose_assembler(variant->kernel, &chosen, error))
         return false;
+    const tw_driver *driver = variant->kernel->ptxas ? NULL : variant->kernel->context->driver;
     int device = driver ? tw_cuda_current_device(variant->kernel->context, NULL) : -1;
+    int needed = release_needed(ptx.data);
+    if (device >= 0 && chosen.method == BY_DEFAULT && needed > driver->version)
+        return assemble_for_old_driver(variant, &chosen, needed, image, error);
     if (needs_linking(self) && device >= 0 && driver->devices[device].capability == chosen.capability)
         return link_kernel(self, chosen.capability, image, error);
     if (chosen.method == BY_PTXAS)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cuda/cuda.h"
 #include "runtime/files.h"
 
 enum { OUT_OF_MEMORY = 2, OUT_OF_RESOURCES = 701, COOPERATIVE_LAUNCH_TOO_LARGE = 720 };
@@ -67,6 +68,8 @@ static bool find_functions(tw_driver *driver, void *library, tw_error *error) {
     driver->library = library;
     *(void **)&driver->enable_peer_access = dlsym(library, "cuCtxEnablePeerAccess");
     *(void **)&driver->allocate_host = dlsym(library, "cuMemHostAlloc");
+    *(void **)&driver->make_stream_wait = dlsym(library, "cuStreamWaitEvent");
+    *(void **)&driver->get_context_id = dlsym(library, "cuCtxGetId");
     *(void **)&driver->encode_tensor_map = dlsym(library, "cuTensorMapEncodeTiled");
     return true;
 }
@@ -138,7 +141,8 @@ void tw_driver_destroy(tw_driver *driver) {
     driver->get_context(&current);
     for (tw_module *module = driver->modules, *next; module; module = next) {
         next = module->next;
-        if (driver->set_context(module->context) == 0 && driver->synchronize() == 0) {
+        if (driver->set_context(module->context) == 0 && tw_context_identity(driver) == module->context_identity &&
+            driver->synchronize() == 0) {
             driver->unload_module(module->module);
             if (module->fault_record)
                 driver->deallocate(module->fault_record);
@@ -205,6 +209,36 @@ int tw_cuda_device_count(tw_context *context, tw_error *error) {
     return driver ? driver->device_count : -1;
 }
 
+uint64_t tw_context_identity(const tw_driver *driver) {
+    void *context = NULL;
+    unsigned long long id = 0;
+    if (driver->get_context_id) /* of the current one, since it is given none */
+        return driver->get_context_id(NULL, &id) == 0 ? id + 1 : 0;
+    return driver->get_context(&context) == 0 ? (uintptr_t)context : 0;
+}
+
+bool tw_order_streams(const tw_driver *driver, void *earlier, void *later, tw_error *error) {
+    enum { WITHOUT_TIMING = 2 };
+    const char *action = "follow an array's stream";
+    if (!driver->make_stream_wait)
+        return tw_driver_check(driver, driver->wait_for_stream(earlier), action, error);
+    void *event = NULL;
+    int result = driver->create_event(&event, WITHOUT_TIMING);
+    result = result ? result : driver->record_event(event, earlier);
+    result = result ? result : driver->make_stream_wait(later, event, 0);
+    if (event)
+        driver->destroy_event(event); /* the driver keeps it until it has happened */
+    return tw_driver_check(driver, result, action, error);
+}
+
+int tw_peek_device(tw_context *context, tw_error *error) {
+    tw_driver *driver = tw_context_driver(context, error);
+    void *current = NULL;
+    if (driver && driver->get_context(&current) == 0 && !current)
+        return has_device(driver, 0, error) ? 0 : -1;
+    return driver ? tw_cuda_current_device(context, error) : -1;
+}
+
 int tw_cuda_current_device(tw_context *context, tw_error *error) {
     tw_driver *driver = tw_context_driver(context, error);
     void *current = NULL;
@@ -237,6 +271,10 @@ bool tw_cuda_describe_device(tw_context *context, int device, tw_device_info *in
             return tw_set_error(error, TW_ERROR_ARGUMENT,
                                 "TILEWRIGHT_CUDA_ARCH is '%s', but must be a number from 80 to this GPU's own %d",
                                 forced, info->architecture);
+        if (architecture != info->architecture && tw_is_specific_architecture((int)architecture))
+            return tw_set_error(error, TW_ERROR_ARGUMENT,
+                                "TILEWRIGHT_CUDA_ARCH is %ld, whose code runs on no other GPU, and this one is sm_%d",
+                                architecture, info->architecture);
         info->architecture = (int)architecture;
         info->shared_limit = (int)tw_min(info->shared_limit, tw_shared_limit_of(info->architecture));
     }

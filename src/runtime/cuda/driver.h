@@ -21,6 +21,7 @@ typedef struct tw_module {
     struct tw_module *next;
     tw_digest key;
     void *context, *module, *function;
+    uint64_t context_identity;
     int registers, local_bytes, thread_limit;
     int resident_blocks; /* on the whole device */
     uint64_t anchor;     /* of its tensor maps, if it has any; a context has one */
@@ -39,8 +40,10 @@ typedef struct tw_driver {
     int (*encode_tensor_map)(void *map, int type, uint32_t rank, uint64_t address, const uint64_t *extents,
                              const uint64_t *strides, const uint32_t *box, const uint32_t *steps, int interleave,
                              int swizzle, int promotion, int fill);
-    int (*enable_peer_access)(void *context, unsigned flags);         /* NULL in a driver for one GPU alone */
-    int (*allocate_host)(void **memory, size_t size, unsigned flags); /* only profiling needs it, so it may be NULL */
+    int (*enable_peer_access)(void *context, unsigned flags);           /* NULL in a driver for one GPU alone */
+    int (*allocate_host)(void **memory, size_t size, unsigned flags);   /* only profiling needs it, so it may be NULL */
+    int (*make_stream_wait)(void *stream, void *event, unsigned flags); /* NULL in a substitute that has no streams */
+    int (*get_context_id)(void *context, unsigned long long *id);       /* NULL before CUDA 12 */
     void *library;
     int version;
     bool is_substitute; /* named by TILEWRIGHT_CUDA_DRIVER */
@@ -67,6 +70,13 @@ typedef struct tw_visit {
 /* Make `device` current, unless it is, until tw_leave_device. */
 bool tw_enter_device(tw_driver *driver, int device, tw_visit *visit, tw_error *error);
 void tw_leave_device(const tw_driver *driver, tw_visit visit);
+
+/* tw_cuda_current_device, without making a context for a thread that has none. */
+int tw_peek_device(tw_context *context, tw_error *error);
+/* Tells the current context from all others, even from itself before a reset, which keeps its address. 0 for none. */
+uint64_t tw_context_identity(const tw_driver *driver);
+/* Make the work that is queued on `later` from now on wait for what is on `earlier` now. */
+bool tw_order_streams(const tw_driver *driver, void *earlier, void *later, tw_error *error);
 
 /* Whether kernels on the current device may use this host address, as they may pinned memory. */
 bool tw_device_can_reach(const tw_driver *driver, const void *address);

@@ -5,9 +5,12 @@
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "runtime/cache.h"
 #include "runtime/cuda/driver.h"
+
+enum { LATEST_MAJOR = 13 };
 
 typedef struct product {
     int (*measure)(void *program, size_t *size);
@@ -25,6 +28,16 @@ struct tw_nvrtc {
 
 #define FIND(library, function, symbol) (*(void **)&(function) = dlsym(library, symbol))
 
+/* NVRTC opens this library by its bare name, which does not lead to the folder of a pip package. */
+static void open_builtins(const void *function_of_nvrtc, int major, int minor) {
+    Dl_info found;
+    char path[PATH_MAX];
+    const char *slash = dladdr(function_of_nvrtc, &found) ? strrchr(found.dli_fname, '/') : NULL;
+    if (slash && tw_format_path(path, "%.*s/libnvrtc-builtins.so.%d.%d", (int)(slash - found.dli_fname),
+                                found.dli_fname, major, minor))
+        dlopen(path, RTLD_NOW | RTLD_LOCAL);
+}
+
 static tw_nvrtc *open_nvrtc(const char *path) {
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     tw_nvrtc *nvrtc = library ? calloc(1, sizeof *nvrtc) : NULL;
@@ -37,6 +50,7 @@ static tw_nvrtc *open_nvrtc(const char *path) {
         FIND(library, nvrtc->log.measure, "nvrtcGetProgramLogSize") &&
         FIND(library, nvrtc->log.fetch, "nvrtcGetProgramLog")) {
         nvrtc->version = 1000 * major + 10 * minor;
+        open_builtins((const void *)get_version, major, minor);
         return nvrtc;
     }
     free(nvrtc);
@@ -67,7 +81,8 @@ static tw_nvrtc *find_nvrtc(tw_context *context) {
     char path[PATH_MAX];
     tw_nvrtc *nvrtc = NULL;
     /* A release later than the driver's makes code that the driver cannot link. */
-    for (int major = (int)tw_max(context->driver->version / 1000, 12); major >= 12 && !nvrtc; major--)
+    for (int major = context->driver ? (int)tw_max(context->driver->version / 1000, 12) : LATEST_MAJOR;
+         major >= 12 && !nvrtc; major--)
         if (tw_format_path(path, "libnvrtc.so.%d", major))
             nvrtc = try_path(context, path);
     if (!nvrtc && tw_format_path(path, "%s/lib64/libnvrtc.so", home ? home : "/usr/local/cuda"))
@@ -93,7 +108,7 @@ bool tw_compile_library(tw_context *context, const char *source, int capability,
         return tw_set_error(error, TW_ERROR_ENVIRONMENT,
                             "no NVRTC: this kernel calls CUDA's mathematics library, which needs libnvrtc. Install the "
                             "package nvidia-cuda-nvrtc, or name the library in TILEWRIGHT_NVRTC");
-    *is_cubin = nvrtc->version > context->driver->version && !context->driver->is_substitute;
+    *is_cubin = capability && nvrtc->version > context->driver->version && !context->driver->is_substitute;
     char architecture[48];
     snprintf(architecture, sizeof architecture, "--gpu-architecture=%s_%d", *is_cubin ? "sm" : "compute",
              *is_cubin ? capability : 80);

@@ -21,6 +21,7 @@ static tw_gpu_options options_of(const tw_kernel *kernel) {
                             .stages = kernel->options.stages,
                             .register_limit = kernel->options.register_limit,
                             .separate_multiply_add = kernel->options.separate_multiply_add,
+                            .is_plain = kernel->options.is_plain,
                             .with_lines = kernel->with_lines};
 }
 
@@ -57,10 +58,10 @@ static const char *generate(tw_variant *variant, tw_function *function) {
 
 /* ---- Loading ---- */
 
-static const tw_module *find_module(tw_driver *driver, const tw_digest *key, const void *context) {
+static const tw_module *find_module(tw_driver *driver, const tw_digest *key, uint64_t context) {
     pthread_mutex_lock(&driver->lock);
     const tw_module *module = driver->modules;
-    while (module && (module->context != context || memcmp(&module->key, key, sizeof *key) != 0))
+    while (module && (module->context_identity != context || memcmp(&module->key, key, sizeof *key) != 0))
         module = module->next;
     pthread_mutex_unlock(&driver->lock);
     return module;
@@ -93,17 +94,17 @@ static bool prepare_function(const tw_variant *variant, const tw_device *device,
     return tw_driver_check(driver, result, "load the kernel", error);
 }
 
-static bool find_anchor(tw_driver *driver, const void *context, tw_module *module, tw_error *error) {
+static bool find_anchor(tw_driver *driver, uint64_t context, tw_module *module, tw_error *error) {
     pthread_mutex_lock(&driver->lock);
     for (const tw_module *other = driver->modules; other && !module->anchor; other = other->next)
-        module->anchor = other->context == context ? other->anchor : 0;
+        module->anchor = other->context_identity == context ? other->anchor : 0;
     pthread_mutex_unlock(&driver->lock);
     module->owns_anchor = !module->anchor;
     return !module->owns_anchor ||
            tw_driver_check(driver, driver->allocate(&module->anchor, TW_ANCHOR_BYTES), "prepare for TMA", error);
 }
 
-static const tw_module *add_module(const tw_variant *variant, int device, void *context, tw_error *error) {
+static const tw_module *add_module(const tw_variant *variant, int device, uint64_t context, tw_error *error) {
     tw_driver *driver = variant->kernel->context->driver;
     tw_module *module = calloc(1, sizeof *module);
     if (!module) {
@@ -127,7 +128,8 @@ static const tw_module *add_module(const tw_variant *variant, int device, void *
     }
     pthread_mutex_init(&module->fault_lock, NULL);
     module->key = variant->key;
-    module->context = context;
+    module->context_identity = context;
+    driver->get_context(&module->context);
     pthread_mutex_lock(&driver->lock);
     module->next = driver->modules;
     driver->modules = module;
@@ -147,8 +149,7 @@ static bool load(tw_variant *variant, const char *dumped_or_null, tw_error *erro
     if (map_count && !self->maps)
         return tw_out_of_memory(error);
     tw_driver *driver = variant->kernel->context->driver;
-    void *context = NULL;
-    driver->get_context(&context);
+    uint64_t context = tw_context_identity(driver);
     const tw_module *module = find_module(driver, &variant->key, context);
     module = module ? module : add_module(variant, device, context, error);
     if (module)
@@ -159,13 +160,11 @@ static bool load(tw_variant *variant, const char *dumped_or_null, tw_error *erro
 static const tw_module *current_module(tw_cuda_variant *self, tw_error *error) {
     const tw_module *module = self->module;
     tw_context *context = self->base.kernel->context;
-    void *current = NULL;
-    if (module && context->driver->get_context(&current) == 0 && current == module->context)
+    if (module && tw_context_identity(context->driver) == module->context_identity)
         return module;
     if (!tw_variant_load(&self->base, error))
         return NULL;
-    context->driver->get_context(&current);
-    return find_module(context->driver, &self->base.key, current);
+    return find_module(context->driver, &self->base.key, tw_context_identity(context->driver));
 }
 
 /* ---- Launching ---- */
