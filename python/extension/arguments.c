@@ -15,14 +15,19 @@ void tw_start_reading(tw_reading *reading) {
 
 void tw_end_reading(tw_reading *reading) {
     Py_CLEAR(reading->objects);
+    Py_CLEAR(reading->owners);
 }
 
 /* ---- The key ---- */
 
-static bool add_object(tw_reading *reading, PyObject *object) {
-    if (!reading->objects && !(reading->objects = PyList_New(0)))
+static bool append_to(PyObject **list_or_null, PyObject *object) {
+    if (!*list_or_null && !(*list_or_null = PyList_New(0)))
         return false;
-    return PyList_Append(reading->objects, object) == 0;
+    return PyList_Append(*list_or_null, object) == 0;
+}
+
+static bool add_object(tw_reading *reading, PyObject *object) {
+    return append_to(&reading->objects, object);
 }
 
 static bool move_bytes_to_objects(tw_reading *reading) {
@@ -161,6 +166,13 @@ static bool read_float(tw_reading *reading, PyObject *value, int kind) {
     return false;
 }
 
+static void add_stream(tw_reading *reading, void *stream) {
+    for (int i = 0; i < reading->stream_count; i++)
+        if (reading->streams[i] == stream)
+            return;
+    reading->streams[reading->stream_count++] = stream;
+}
+
 static bool add_array(tw_reading *reading, tw_array array, int kind) {
     /* Programs annotate arrays with the type of their elements too, which says nothing new. */
     int code = kind < TW_KIND_CONSTANT && kind & TW_CODE_POINTER ? kind : array.scalar | TW_CODE_POINTER;
@@ -172,7 +184,9 @@ static bool add_array(tw_reading *reading, tw_array array, int kind) {
     reading->has_restricted |= operand->is_read_only = array.is_read_only;
     reading->has_restricted |= operand->is_mock = device == TW_DEVICE_NONE;
     reading->has_host_array |= operand->is_on_host = device == TW_DEVICE_CPU;
-    reading->stream = reading->stream ? reading->stream : array.stream;
+    reading->has_plain_gpu_array |= device >= 0 && !array.stream;
+    if (array.stream)
+        add_stream(reading, array.stream);
     if (device >= 0 && reading->gpu < 0) {
         reading->gpu = device;
         reading->gpu_parameter = reading->parameter;
@@ -219,12 +233,12 @@ static bool read_form(tw_reading *reading, int form, PyObject *content, int kind
     if (form == TW_FORM_ARRAY) {
         tw_array array;
         int is_read_only = 0;
-        PyObject *geometry[2];
-        if (!PyArg_ParseTuple(content, "O&iipOOO&", take_address, &array.address, &array.scalar, &array.device,
-                              &is_read_only, &geometry[0], &geometry[1], take_address, &array.stream))
+        PyObject *geometry[2], *owner = NULL;
+        if (!PyArg_ParseTuple(content, "O&iipOOO&O", take_address, &array.address, &array.scalar, &array.device,
+                              &is_read_only, &geometry[0], &geometry[1], take_address, &array.stream, &owner))
             return false;
         array.is_read_only = is_read_only;
-        return add_array(reading, array, kind);
+        return (owner == Py_None || append_to(&reading->owners, owner)) && add_array(reading, array, kind);
     }
     return read_descriptor(reading, content);
 }

@@ -28,13 +28,16 @@ typedef struct tw_reading {
     int gpu, gpu_parameter;              /* the device of the first array on a GPU, or TW_DEVICE_ANY */
     int other_gpu, other_gpu_parameter;  /* of one on another GPU */
     bool has_host_array, has_restricted; /* an array that is read-only or a mock */
-    void *stream;                        /* the first that an array names */
+    bool has_plain_gpu_array;            /* one that names no stream */
+    int stream_count;
+    PyObject *owners; /* a list of what keeps some arrays' memory alive, or NULL */
     /* The key: a byte for each type, the bits of simple constants, and a list of all other constants. */
     PyObject *objects;
     size_t key_size;
     char key[1024];
     tw_argument arguments[TW_MAX_PARAMETERS];
     tw_operand operands[TW_MAX_PARAMETERS];
+    void *streams[TW_MAX_PARAMETERS]; /* that the arrays name, each once */
 } tw_reading;
 
 void tw_start_reading(tw_reading *reading);

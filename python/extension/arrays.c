@@ -97,8 +97,8 @@ static void remember(answer fresh) {
     Py_XDECREF(forgotten);
 }
 
-/* The members of torch's base class, for tensors that DLPack's table cannot be trusted with or does not exist for. */
-enum { TORCH_DATA_PTR, TORCH_GET_DEVICE, TORCH_DTYPE, TORCH_IS_CUDA };
+/* The members of torch's base class, for what DLPack's table cannot be trusted with; and last the table, or None. */
+enum { TORCH_DATA_PTR, TORCH_GET_DEVICE, TORCH_IS_NEG, TORCH_DTYPE, TORCH_IS_CUDA, TORCH_EXCHANGE };
 static PyObject *torch_members;
 
 static bool learn_class(PyObject *class, answer *found) {
@@ -106,12 +106,15 @@ static bool learn_class(PyObject *class, answer *found) {
     if (!reply)
         return false;
     *found = (answer){.subject = class, .is_numpy = reply == Py_True};
+    PyObject *capsule = reply;
     if (PyTuple_Check(reply)) {
         found->is_torch = true;
+        capsule = PyTuple_GET_ITEM(reply, TORCH_EXCHANGE);
         if (!torch_members)
             torch_members = Py_NewRef(reply);
-    } else if (PyCapsule_IsValid(reply, "dlpack_exchange_api")) {
-        const dlpack_exchange *exchange = PyCapsule_GetPointer(reply, "dlpack_exchange_api");
+    }
+    if (PyCapsule_IsValid(capsule, "dlpack_exchange_api")) {
+        const dlpack_exchange *exchange = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
         while (exchange && exchange->major > 1)
             exchange = exchange->older;
         found->exchange = exchange && exchange->major == 1 && exchange->borrow ? exchange : NULL;
@@ -165,6 +168,22 @@ static int peek_torch(PyObject *tensor, tw_array *array) {
     return is_read ? 1 : leave_to_python();
 }
 
+static int peek_dlpack(PyObject *object, const dlpack_exchange *exchange, tw_array *array) {
+    dlpack_tensor tensor;
+    if (exchange->borrow(object, &tensor) == 0)
+        return read_dlpack(&tensor, array) && array->address; /* one with no memory may be a fake */
+    return leave_to_python();
+}
+
+/* `z.conj().imag` is a view whose memory holds the opposite of its values. Only parts of complex numbers are such. */
+static bool may_be_negated(PyObject *tensor, const tw_array *array) {
+    if (array->scalar != TW_F32 && array->scalar != TW_F64 && array->scalar != TW_F16)
+        return false;
+    PyObject *is_negated = ask_torch(tensor, TORCH_IS_NEG);
+    Py_XDECREF(is_negated);
+    return is_negated != Py_False;
+}
+
 int tw_peek_array(PyObject *object, tw_array *array) {
     PyObject *class = (PyObject *)Py_TYPE(object);
     answer found;
@@ -177,14 +196,10 @@ int tw_peek_array(PyObject *object, tw_array *array) {
         *array = (tw_array){numpy->data, found.scalar, TW_DEVICE_CPU, !(numpy->flags & NUMPY_WRITEABLE), NULL};
         return (numpy->flags & NUMPY_ALIGNED) != 0;
     }
-    if (found.is_torch)
-        return peek_torch(object, array);
-    if (!found.exchange)
-        return 0;
-    dlpack_tensor tensor;
-    if (found.exchange->borrow(object, &tensor) == 0)
-        return read_dlpack(&tensor, array) && array->address; /* one with no memory may be a fake */
-    return leave_to_python();
+    int outcome = found.exchange   ? peek_dlpack(object, found.exchange, array)
+                  : found.is_torch ? peek_torch(object, array)
+                                   : 0;
+    return outcome > 0 && found.is_torch && may_be_negated(object, array) ? leave_to_python() : outcome;
 }
 
 /* ---- For Python ---- */

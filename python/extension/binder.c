@@ -100,7 +100,7 @@ static PyObject *over(binder_object *self, PyObject *const *arguments, Py_ssize_
     return tw_create_launch(self, arguments[0], arguments[1]);
 }
 
-static PyTypeObject binder_type = {
+PyTypeObject tw_binder_type = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "tilewright._core.Binder",
     .tp_basicsize = sizeof(binder_object),
     .tp_flags = Py_TPFLAGS_HAVE_GC,
@@ -115,5 +115,5 @@ static PyTypeObject binder_type = {
 };
 
 int tw_add_binder_type(PyObject *module) {
-    return PyModule_AddType(module, &binder_type);
+    return PyModule_AddType(module, &tw_binder_type);
 }

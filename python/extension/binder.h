@@ -8,6 +8,8 @@
 
 #include "state.h"
 
+extern PyTypeObject tw_binder_type;
+
 /* Returns 0, or -1 with an exception set. */
 int tw_add_binder_type(PyObject *module);
 

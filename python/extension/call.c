@@ -27,6 +27,7 @@ void tw_fill_slot(tw_call *call, int slot, PyObject *value) {
 
 bool tw_bind(tw_call *call, binder_object *binder, PyObject *const *arguments, Py_ssize_t count, PyObject *keywords) {
     call->binder = binder;
+    call->is_announced = false;
     memset((void *)call->slots, 0, (size_t)binder->slot_count * sizeof(PyObject *));
     if (count > binder->positional_count) {
         PyErr_Format(PyExc_TypeError, "%U() takes %d positional argument%s but %zd were given", binder->name,

@@ -25,6 +25,7 @@ typedef struct binder_object {
 
 typedef struct tw_call {
     binder_object *binder;
+    bool is_announced;                                   /* the caller sees to the launch hooks and torch's profiler */
     PyObject *slots[TW_MAX_PARAMETERS + TW_MAX_OPTIONS]; /* owned; NULL when not given */
 } tw_call;
 

@@ -28,6 +28,23 @@ FUNCTION(set_stream_getter) {
     Py_RETURN_NONE;
 }
 
+FUNCTION(set_launch_hooks) {
+    int is_on = 0;
+    if (!PyArg_ParseTuple(arguments, "p", &is_on))
+        return NULL;
+    tw_state.has_launch_hooks = is_on;
+    Py_RETURN_NONE;
+}
+
+FUNCTION(watch_profiler) {
+    PyObject *variables = NULL, *name = NULL;
+    if (!PyArg_ParseTuple(arguments, "O!U", &PyDict_Type, &variables, &name))
+        return NULL;
+    Py_XSETREF(tw_state.profiler_flag, Py_NewRef(name));
+    Py_XSETREF(tw_state.profiler_variables, Py_NewRef(variables));
+    Py_RETURN_NONE;
+}
+
 FUNCTION(offer_nvrtc) {
     const char *path = NULL;
     return PyArg_ParseTuple(arguments, "y", &path) ? PyBool_FromLong(tw_offer_nvrtc(tw_state.context, path)) : NULL;
@@ -48,6 +65,13 @@ static tw_digest key_of(const char *name) {
     tw_hasher hasher = tw_start_key(tw_state.context, "python");
     tw_hash_string(&hasher, name);
     return tw_hasher_finish(&hasher);
+}
+
+FUNCTION(build_id) {
+    (void)arguments;
+    char text[TW_DIGEST_TEXT_BYTES];
+    tw_digest_text(&tw_state.context->build, text);
+    return PyUnicode_FromString(text);
 }
 
 FUNCTION(cache_folder) {
@@ -148,7 +172,7 @@ FUNCTION(gpu_count) {
 FUNCTION(current_gpu) {
     (void)arguments;
     tw_error error;
-    int device = tw_cuda_current_device(tw_state.context, &error);
+    int device = tw_peek_device(tw_state.context, &error);
     return device < 0 ? tw_raise(&error) : PyLong_FromLong(device);
 }
 
@@ -239,24 +263,16 @@ FUNCTION(ask_gpu) {
     { #name, name, convention, NULL }
 
 int tw_add_device_functions(PyObject *module) {
-    static PyMethodDef functions[] = {ENTRY(set_host_as_cuda, METH_VARARGS),
-                                      ENTRY(set_stream_getter, METH_VARARGS),
-                                      ENTRY(offer_nvrtc, METH_VARARGS),
-                                      ENTRY(offer_ptxas, METH_VARARGS),
-                                      ENTRY(cache_folder, METH_NOARGS),
-                                      ENTRY(cache_read, METH_VARARGS),
-                                      ENTRY(cache_write, METH_VARARGS),
-                                      ENTRY(describe_cpu, METH_NOARGS),
-                                      ENTRY(set_cpu_threads, METH_VARARGS),
-                                      ENTRY(gpu_count, METH_NOARGS),
-                                      ENTRY(current_gpu, METH_NOARGS),
-                                      ENTRY(set_gpu, METH_VARARGS),
-                                      ENTRY(describe_gpu, METH_VARARGS),
-                                      ENTRY(ask_gpu, METH_VARARGS),
-                                      ENTRY(cache_limit, METH_NOARGS),
-                                      ENTRY(c_compiler, METH_NOARGS),
-                                      ENTRY(driver_version, METH_NOARGS),
-                                      ENTRY(try_mpi, METH_VARARGS),
-                                      {0}};
+    static PyMethodDef functions[] = {ENTRY(set_host_as_cuda, METH_VARARGS), ENTRY(set_stream_getter, METH_VARARGS),
+                                      ENTRY(set_launch_hooks, METH_VARARGS), ENTRY(watch_profiler, METH_VARARGS),
+                                      ENTRY(build_id, METH_NOARGS),          ENTRY(offer_nvrtc, METH_VARARGS),
+                                      ENTRY(offer_ptxas, METH_VARARGS),      ENTRY(cache_folder, METH_NOARGS),
+                                      ENTRY(cache_read, METH_VARARGS),       ENTRY(cache_write, METH_VARARGS),
+                                      ENTRY(describe_cpu, METH_NOARGS),      ENTRY(set_cpu_threads, METH_VARARGS),
+                                      ENTRY(gpu_count, METH_NOARGS),         ENTRY(current_gpu, METH_NOARGS),
+                                      ENTRY(set_gpu, METH_VARARGS),          ENTRY(describe_gpu, METH_VARARGS),
+                                      ENTRY(ask_gpu, METH_VARARGS),          ENTRY(cache_limit, METH_NOARGS),
+                                      ENTRY(c_compiler, METH_NOARGS),        ENTRY(driver_version, METH_NOARGS),
+                                      ENTRY(try_mpi, METH_VARARGS),          {0}};
     return PyModule_AddFunctions(module, functions);
 }

@@ -5,9 +5,10 @@
 
 #include "kernels.h"
 #include "runtime/kernel.h"
+#include "streams.h"
 
 /* An entry of a binder's table; see `Entry` in tilewright.runtime._specialiser. */
-enum { ENTRY_KERNEL, ENTRY_LOADED, ENTRY_GUARDS, ENTRY_PREPARE };
+enum { ENTRY_KERNEL, ENTRY_LOADED, ENTRY_GUARDS, ENTRY_PREPARE, ENTRY_PINNED };
 enum { TAG_DEVICE = 128, TAG_OPTION };
 
 /* Raises an ArgumentError, and returns false. */
@@ -183,27 +184,11 @@ static PyObject *find_compiled(PyObject *entry, const tw_reading *reading, const
 
 /* ---- The launch ---- */
 
-static bool read_launch_options(const tw_call *call, const tw_reading *reading, int device, tw_launch *launch) {
-    PyObject *const *options = call->slots + call->binder->parameter_count;
-    if (device == TW_DEVICE_CPU) {
-        PyObject *threads = options[TW_OPTION_THREADS];
-        long count = threads && threads != Py_None ? PyLong_AsLong(threads) : 0;
-        launch->threads = (int)tw_min(count, INT32_MAX);
-        return count >= 0 || (!PyErr_Occurred() && refuse("num_cpu_threads cannot be negative"));
-    }
-    launch->stream = reading->stream;
-    PyObject *stream = NULL;
-    if (options[TW_OPTION_STREAM] && options[TW_OPTION_STREAM] != Py_None) {
-        stream = tw_ask_python("stream_handle", options[TW_OPTION_STREAM]);
-    } else if (!reading->stream && tw_state.stream_getter) {
-        PyObject *index = PyLong_FromLong(device);
-        stream = index ? PyObject_CallOneArg(tw_state.stream_getter, index) : NULL;
-        Py_XDECREF(index);
-    }
-    if (stream)
-        launch->stream = PyLong_AsVoidPtr(stream);
-    Py_XDECREF(stream);
-    return !PyErr_Occurred();
+static bool read_threads(const tw_call *call, tw_launch *launch) {
+    PyObject *threads = call->slots[call->binder->parameter_count + TW_OPTION_THREADS];
+    long count = threads && threads != Py_None ? PyLong_AsLong(threads) : 0;
+    launch->threads = (int)tw_min(count, INT32_MAX);
+    return count >= 0 || (!PyErr_Occurred() && refuse("num_cpu_threads cannot be negative"));
 }
 
 static bool run(tw_variant *variant, const tw_reading *reading, int device, const tw_launch *launch) {
@@ -288,17 +273,63 @@ __attribute__((cold, noinline)) static bool run_observed(const tw_call *call, Py
     return is_finished && (succeeded || tw_raise(&error));
 }
 
-static bool launch_compiled(const tw_call *call, PyObject *compiled, tw_variant *variant, const tw_reading *reading,
-                            int device, tw_launch *launch) {
-    if (!read_launch_options(call, reading, device, launch))
-        return false;
+static bool run_as_needed(const tw_call *call, PyObject *compiled, tw_variant *variant, const tw_reading *reading,
+                          int device, const tw_launch *launch) {
     if (tw_state.launch_observer)
         return run_observed(call, compiled, variant, reading, device, *launch);
     return variant->kernel->options.checking ? run_checked(call, variant, reading, device, *launch)
                                              : run(variant, reading, device, launch);
 }
 
-static PyObject *use_entry(const tw_call *call, const tw_reading *reading, PyObject *entry, tw_launch *launch_or_null) {
+static bool has_audience(void) {
+    return tw_state.has_launch_hooks ||
+           (tw_state.profiler_variables &&
+            PyDict_GetItem(tw_state.profiler_variables, tw_state.profiler_flag) == Py_True);
+}
+
+/* `_announce` tells the launch hooks and torch's profiler of the start, and returns what to call at the end. */
+__attribute__((cold, noinline)) static bool run_announced(const tw_call *call, PyObject *compiled, tw_variant *variant,
+                                                          const tw_reading *reading, int device,
+                                                          const tw_launch *launch) {
+    PyObject *finish =
+        PyObject_CallMethod(compiled, "_announce", "(LLL)NN", (long long)launch->grid[0], (long long)launch->grid[1],
+                            (long long)launch->grid[2], PyLong_FromVoidPtr(launch->stream), tw_call_as_dict(call));
+    if (!finish)
+        return false;
+    bool succeeded = run_as_needed(call, compiled, variant, reading, device, launch);
+    PyObject *type = NULL, *problem = NULL, *traceback = NULL;
+    PyErr_Fetch(&type, &problem, &traceback);
+    Py_SETREF(finish, PyObject_CallNoArgs(finish));
+    Py_XDECREF(finish);
+    if (!succeeded)
+        PyErr_Restore(type, problem, traceback);
+    return succeeded && finish;
+}
+
+static bool launch_compiled(const tw_call *call, PyObject *compiled, tw_variant *variant, tw_reading *reading,
+                            int device, tw_launch *launch) {
+    PyObject *stream = call->slots[call->binder->parameter_count + TW_OPTION_STREAM];
+    bool is_cpu = device == TW_DEVICE_CPU;
+    if (!(is_cpu ? read_threads(call, launch) : tw_choose_stream(reading, stream, device, &launch->stream)))
+        return false;
+    bool has_others = !is_cpu && reading->stream_count;
+    return (!has_others || tw_join_streams(reading, device, launch->stream, TW_BEFORE_LAUNCH)) &&
+           (!call->is_announced && has_audience() ? run_announced : run_as_needed)(call, compiled, variant, reading,
+                                                                                   device, launch) &&
+           (!has_others || tw_join_streams(reading, device, launch->stream, TW_AFTER_LAUNCH));
+}
+
+/* A kernel that was compiled from types keeps to that variant while it can, though another might fit better. */
+static tw_variant *choose_variant(PyObject *entry, tw_kernel *kernel, const tw_reading *reading, tw_error *error) {
+    PyObject *pinned = PyTuple_GET_ITEM(entry, ENTRY_PINNED);
+    tw_variant *variant = pinned == Py_None ? NULL : tw_variant_of(pinned);
+    return variant && tw_variant_suits(variant, reading->arguments)
+               ? variant
+               : tw_kernel_variant(kernel, reading->arguments, error);
+}
+
+static PyObject *use_entry(const tw_call *call, tw_reading *reading, PyObject *entry, int device,
+                           tw_launch *launch_or_null) {
     const kernel_object *object = (kernel_object *)PyTuple_GET_ITEM(entry, ENTRY_KERNEL);
     tw_error error;
     if (object->kernel->parameter_count != reading->count) {
@@ -308,10 +339,9 @@ static PyObject *use_entry(const tw_call *call, const tw_reading *reading, PyObj
     }
     if (launch_or_null && !check_access(call, reading, object->kernel))
         return NULL;
-    tw_variant *variant = tw_kernel_variant(object->kernel, reading->arguments, &error);
+    tw_variant *variant = choose_variant(entry, object->kernel, reading, &error);
     PyObject *compiled = variant ? find_compiled(entry, reading, variant, launch_or_null) : tw_raise(&error);
-    if (compiled && launch_or_null &&
-        !launch_compiled(call, compiled, variant, reading, object->device, launch_or_null))
+    if (compiled && launch_or_null && !launch_compiled(call, compiled, variant, reading, device, launch_or_null))
         Py_CLEAR(compiled);
     return compiled;
 }
@@ -324,7 +354,7 @@ PyObject *tw_dispatch(tw_call *call, PyObject *grid_or_null) {
     tw_start_reading(&reading);
     int device = 0;
     PyObject *entry = read_call(call, &reading, &device) ? find_entry(call, &reading, device) : NULL;
-    PyObject *compiled = entry ? use_entry(call, &reading, entry, grid_or_null ? &launch : NULL) : NULL;
+    PyObject *compiled = entry ? use_entry(call, &reading, entry, device, grid_or_null ? &launch : NULL) : NULL;
     Py_XDECREF(entry);
     tw_end_reading(&reading);
     return compiled;

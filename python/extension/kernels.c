@@ -5,6 +5,7 @@
 #include <structmember.h>
 
 #include "builder.h"
+#include "runtime/cuda/variant.h"
 #include "runtime/export.h"
 
 typedef struct variant_object {
@@ -66,10 +67,11 @@ static PyObject *describe_variant(variant_object *self, PyObject *unused) {
     bool succeeded = set_out(&trip, self->owner->device) && tw_variant_describe(self->variant, &info, &trip.error);
     if (!come_back(&trip, succeeded))
         return NULL;
-    return Py_BuildValue("{ss si si si si si si sN sN}", "hash", info.hash, "threads", info.threads, "shared_bytes",
-                         info.shared_bytes, "stages", info.stages, "registers", info.registers, "local_bytes",
-                         info.local_bytes, "thread_limit", info.thread_limit, "module", PyLong_FromVoidPtr(info.module),
-                         "function", PyLong_FromVoidPtr(info.function));
+    const char *entry = info.architecture ? tw_notes_of(self->variant)->entry : "";
+    return Py_BuildValue("{ss ss si si si si si si sN sN}", "hash", info.hash, "entry", entry, "threads", info.threads,
+                         "shared_bytes", info.shared_bytes, "stages", info.stages, "registers", info.registers,
+                         "local_bytes", info.local_bytes, "thread_limit", info.thread_limit, "module",
+                         PyLong_FromVoidPtr(info.module), "function", PyLong_FromVoidPtr(info.function));
 }
 
 static PyObject *export_variant(variant_object *self, PyObject *unused) {
@@ -81,6 +83,23 @@ static PyObject *export_variant(variant_object *self, PyObject *unused) {
         come_back(&trip, succeeded) ? PyBytes_FromStringAndSize(image.data, (Py_ssize_t)image.size) : NULL;
     free(image.data);
     return bytes;
+}
+
+static bool read_words(const tw_kernel *kernel, PyObject *words, tw_argument *arguments) {
+    size_t size = (size_t)kernel->parameter_count * sizeof(tw_argument);
+    if (!PyBytes_Check(words) || (size_t)PyBytes_GET_SIZE(words) != size) {
+        PyErr_Format(PyExc_ValueError, "the arguments must be %zu bytes", size);
+        return false;
+    }
+    memcpy(arguments, PyBytes_AS_STRING(words), size);
+    return true;
+}
+
+static PyObject *suits(variant_object *self, PyObject *words) {
+    tw_argument arguments[TW_MAX_PARAMETERS];
+    return read_words(self->owner->kernel, words, arguments)
+               ? PyBool_FromLong(tw_variant_suits(self->variant, arguments))
+               : NULL;
 }
 
 static PyObject *get_c_flags(variant_object *self, PyObject *unused) {
@@ -102,6 +121,7 @@ static PyTypeObject variant_type = {
                                   {"stage", TW_METHOD(get_stage), METH_VARARGS, NULL},
                                   {"describe", TW_METHOD(describe_variant), METH_NOARGS, NULL},
                                   {"export", TW_METHOD(export_variant), METH_NOARGS, NULL},
+                                  {"suits", TW_METHOD(suits), METH_O, NULL},
                                   {"c_flags", TW_METHOD(get_c_flags), METH_NOARGS, NULL},
                                   {0}},
     .tp_members = (PyMemberDef[]){{"number", T_INT, offsetof(variant_object, number), READONLY, NULL}, {0}},
@@ -116,6 +136,26 @@ tw_variant *tw_variant_of(PyObject *object) {
 
 /* ---- Kernel ---- */
 
+/* `function` is a builder's capsule, or IR text. */
+static tw_kernel *make_kernel(PyObject *function, const tw_options *options, Py_ssize_t ignored_count, int device) {
+    excursion trip;
+    tw_function *parsed = NULL;
+    if (PyBytes_Check(function) &&
+        !(parsed = tw_function_parse(PyBytes_AS_STRING(function), (size_t)PyBytes_GET_SIZE(function), "", &trip.error)))
+        return tw_raise(&trip.error), NULL;
+    const tw_function *source = parsed ? parsed : PyCapsule_GetPointer(function, TW_FUNCTION_CAPSULE);
+    tw_kernel *kernel = NULL;
+    if (source && ignored_count != tw_function_parameter_count(source)) {
+        PyErr_Format(PyExc_ValueError, "`ignored` must have a byte for each parameter");
+    } else if (source) {
+        if (set_out(&trip, device))
+            kernel = tw_kernel_create(tw_state.context, source, options, &trip.error);
+        come_back(&trip, kernel);
+    }
+    tw_function_destroy(parsed);
+    return kernel;
+}
+
 static PyObject *create_kernel(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
     static char *names[] = {"function",
                             "ignored",
@@ -127,32 +167,31 @@ static PyObject *create_kernel(PyTypeObject *type, PyObject *arguments, PyObject
                             "separate_multiply_add",
                             "is_cooperative",
                             "checking",
+                            "is_plain",
+                            "ptxas",
                             NULL};
-    PyObject *capsule = NULL;
+    PyObject *function = NULL;
     Py_ssize_t ignored_count = 0;
     tw_options options = {0};
-    int device = 0, separate = 0, is_cooperative = 0, checking = 0;
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "Oy#iiiiippi", names, &capsule, &options.ignored,
+    const char *ptxas = "";
+    int device = 0, separate = 0, is_cooperative = 0, checking = 0, is_plain = 0;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "Oy#iiiiippi|py", names, &function, &options.ignored,
                                      &ignored_count, &device, &options.architecture, &options.warps, &options.stages,
-                                     &options.register_limit, &separate, &is_cooperative, &checking))
+                                     &options.register_limit, &separate, &is_cooperative, &checking, &is_plain, &ptxas))
         return NULL;
-    const tw_function *function = PyCapsule_GetPointer(capsule, TW_FUNCTION_CAPSULE);
-    if (!function)
-        return NULL;
-    if (ignored_count != tw_function_parameter_count(function))
-        return PyErr_Format(PyExc_ValueError, "`ignored` must have a byte for each parameter");
     options.backend = device == TW_DEVICE_CPU ? TW_BACKEND_CPU : TW_BACKEND_CUDA;
     options.separate_multiply_add = separate;
     options.is_cooperative = is_cooperative;
     options.checking = (tw_checking)checking;
+    options.is_plain = is_plain;
     kernel_object *self = (kernel_object *)type->tp_alloc(type, 0);
     if (!self)
         return NULL;
     self->device = device;
-    excursion trip;
-    if (set_out(&trip, device))
-        self->kernel = tw_kernel_create(tw_state.context, function, &options, &trip.error);
-    if (!come_back(&trip, self->kernel))
+    self->kernel = make_kernel(function, &options, ignored_count, device);
+    if (self->kernel && *ptxas && !(self->kernel->ptxas = strdup(ptxas)))
+        PyErr_NoMemory();
+    if (PyErr_Occurred())
         Py_CLEAR(self);
     return (PyObject *)self;
 }
@@ -164,11 +203,8 @@ static void destroy_kernel(kernel_object *self) {
 
 static PyObject *get_variant(kernel_object *self, PyObject *words) {
     tw_argument arguments[TW_MAX_PARAMETERS];
-    size_t size = (size_t)self->kernel->parameter_count * sizeof(tw_argument);
-    if (words != Py_None && (!PyBytes_Check(words) || (size_t)PyBytes_GET_SIZE(words) != size))
-        return PyErr_Format(PyExc_ValueError, "the arguments must be %zu bytes", size);
-    if (words != Py_None)
-        memcpy(arguments, PyBytes_AS_STRING(words), size);
+    if (words != Py_None && !read_words(self->kernel, words, arguments))
+        return NULL;
     tw_error error;
     tw_variant *variant = tw_kernel_variant(self->kernel, words == Py_None ? NULL : arguments, &error);
     if (!variant)
@@ -201,6 +237,24 @@ static PyObject *get_parameters(kernel_object *self, PyObject *unused) {
     return list;
 }
 
+static PyObject *get_text(kernel_object *self, PyObject *unused) {
+    (void)unused;
+    char *text = tw_function_print(self->kernel->function, true);
+    PyObject *bytes = text ? PyBytes_FromString(text) : PyErr_NoMemory();
+    free(text);
+    return bytes;
+}
+
+static PyObject *could_be_plain(kernel_object *self, PyObject *unused) {
+    (void)unused;
+    return PyBool_FromLong(tw_kernel_could_be_plain(self->kernel));
+}
+
+static PyObject *calls_extern(kernel_object *self, PyObject *unused) {
+    (void)unused;
+    return PyBool_FromLong(tw_kernel_calls_extern(self->kernel));
+}
+
 PyTypeObject tw_kernel_type = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "tilewright._core.Kernel",
     .tp_basicsize = sizeof(kernel_object),
@@ -209,7 +263,11 @@ PyTypeObject tw_kernel_type = {
     .tp_methods = (PyMethodDef[]){{"variant", TW_METHOD(get_variant), METH_O, NULL},
                                   {"access", TW_METHOD(get_access), METH_NOARGS, NULL},
                                   {"parameters", TW_METHOD(get_parameters), METH_NOARGS, NULL},
+                                  {"text", TW_METHOD(get_text), METH_NOARGS, NULL},
+                                  {"could_be_plain", TW_METHOD(could_be_plain), METH_NOARGS, NULL},
+                                  {"calls_extern", TW_METHOD(calls_extern), METH_NOARGS, NULL},
                                   {0}},
+    .tp_members = (PyMemberDef[]){{"device", T_INT, offsetof(kernel_object, device), 0, NULL}, {0}},
 };
 
 int tw_add_kernel_types(PyObject *module) {

@@ -15,6 +15,7 @@ from tilewright.errors import CompilationError, CompileTimeAssertionFailure, Uns
 
 from .context import Compilation
 from .conversions import as_mask, to_tensor
+from .foreign_builtins import call_foreign_builtin, is_foreign_builtin
 from .iterators import unrolled
 from .python_builtins import REPLACEMENTS, get_attribute
 from .source import KernelSource
@@ -358,6 +359,8 @@ class Evaluator:
         if isinstance(function, type | types.BuiltinFunctionType):
             function = REPLACEMENTS.get(function, function)
         self._guards.watch_function(function)
+        if isinstance(function, types.FunctionType) and is_foreign_builtin(function):
+            return unwrap(call_foreign_builtin(function, args, kwargs))
         return unwrap(function(*args, **kwargs))
 
     @property

@@ -46,6 +46,11 @@ class _Function:
 class ConstexprFunction(_Function):
     """Plain Python that a kernel may call on compile-time values."""
 
+    @functools.cached_property
+    def src(self) -> str:
+        """Its text from `def` on, which PyTorch copies beside a kernel that calls it."""
+        return KernelSource(self.fn).src
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if compilation := active.get():
             compilation.guards.watch_function(self.fn)
@@ -99,6 +104,20 @@ class KernelSource(_Function):
         kept = _lines_inside_strings(lines) if indentation else ()
         return "".join(text if at in kept else text.removeprefix(indentation) for at, text in enumerate(lines))
 
+    @functools.cached_property
+    def raw_src(self) -> list[str]:
+        """The lines of the definition as the file has them, decorators included."""
+        return inspect.getblock(self._lines[self.starting_line_number - 1 :])
+
+    @functools.cached_property
+    def starting_line_number(self) -> int:
+        return int(self._definition.__code__.co_firstlineno)
+
+    def get_capture_scope(self) -> dict[str, Any]:
+        """Every outer variable that the function can see."""
+        enclosing = {name: read_variable(cell, name) for name, cell in self._cells.items()}
+        return self.__globals__ | {name: value for name, value in enclosing.items() if value is not MISSING}
+
     def _unsafe_update_src(self, text: str) -> None:
         """Compile `text` from now on. Variants that are already compiled stay as they are."""
         self.__dict__["src"] = text
@@ -122,14 +141,14 @@ class KernelSource(_Function):
 
     @functools.cached_property
     def signature(self) -> inspect.Signature:
-        return inspect.signature(self.fn)
+        return inspect.signature(self._definition if self.fn is None else self.fn)
 
     @functools.cached_property
     def _cells(self) -> dict[str, types.CellType]:
         return cells_of(self._definition)
 
     def _home_of(self, name: str) -> Home:
-        return self._cells.get(name, self.__globals__)
+        return self._cells.get(name, self._definition.__globals__ if self.__globals__ is None else self.__globals__)
 
     def find_global(self, name: str, default: Any) -> Any:
         """The value of a variable of an enclosing function or of the module."""

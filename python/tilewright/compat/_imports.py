@@ -52,10 +52,12 @@ class _StandIn(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     def _real_name(self, name: str) -> str | None:
         package, *path = name.split(".")
-        if package != self._package or (path and (path[0] == "compat" or path[0].startswith("_"))):
+        if package != self._package:
             return None
         if name in self._aliases or name in _ON_DEMAND:
             return self._aliases.get(name) or _ON_DEMAND[name]
+        if path and (path[0] == "compat" or path[0].startswith("_")):
+            return None
         overlay = _FOLDER.joinpath(f"_{package}", *path)
         if (overlay / "__init__.py").exists() or overlay.with_suffix(".py").exists():
             return ".".join([f"tilewright.compat._{package}", *path])

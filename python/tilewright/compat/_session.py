@@ -18,6 +18,9 @@ ASCEND_VARIABLE = "TILEWRIGHT_ASCEND"
 _STARTUP_FOLDER = str(Path(__file__).resolve().parent / "_startup")
 
 _TRITON_ALIASES = {
+    "triton._C": "tilewright.compat._triton._native",
+    "triton._utils": "tilewright.compat._triton._signatures",
+    "triton.backends": "tilewright.compat._triton.backends",
     "triton.backends.compiler": "tilewright.compat._triton.backends.compiler",
     "triton.compiler.compiler": "tilewright.compiler",
     "triton.compiler.errors": "tilewright.errors",
@@ -110,8 +113,6 @@ def child_environment(device: str) -> dict[str, str]:
     return {
         DEVICE_VARIABLE: device,
         "PYTHONPATH": os.pathsep.join(dict.fromkeys([_STARTUP_FOLDER, *folders])),
-        # Otherwise PyTorch would hand kernels to parts of Triton that only Triton has.
-        "TORCHINDUCTOR_TRITON_DISABLE_DEVICE_DETECTION": "1",
     }
 
 
@@ -148,3 +149,5 @@ def install(device: str | None = None) -> None:
         _torch.adapt(chosen)
 
     _imports.after_import("torch", adapt_torch)
+    # Inductor gives its workers `sys.path` as their PYTHONPATH.
+    _imports.after_import("torch._inductor", lambda: sys.path.insert(0, _STARTUP_FOLDER))

@@ -80,12 +80,36 @@ def _kind(entry: Any, parameter: Any) -> int:
     return _core.TW_KIND_CONSTANT if isinstance(entry, constexpr) else parameter._kind
 
 
+def _specialise(
+    src: ASTSource, device: int, arch: int, options: Mapping[str, Any] | None
+) -> tuple[Specialisation, bytes]:
+    """The source's IR, and the words of arguments that have only the properties that it promises."""
+    function, given = src.fn, {name: value for name, value in (options or {}).items() if name in OPTION_NAMES}
+    words: list[int] = []
+    entries = [src._entry(src.signature.get(name), (i,), words) for i, name in enumerate(function.arg_names)]
+    owner = Specialiser(function, bytes(map(_kind, entries, function.params)))
+    made = Specialisation(owner, entries, given, settle_options(given, device, function.debug, arch))
+    return made, b"".join(word.to_bytes(8, "little", signed=True) for word in words)
+
+
+def _finish(src: ASTSource, made: Specialisation, arguments: bytes) -> CompiledKernel:
+    made.owner.pinned = made, arguments
+    compiled = made.variant_for(arguments)
+    compiled.src = src
+    if made.options.device == ANY_DEVICE and not made.options.ptxas:
+        compiled.asm["ptx"]
+    else:
+        compiled._compile()
+    return compiled
+
+
 def compile(
-    src: ASTSource, target: GPUTarget | None = None, options: Mapping[str, Any] | None = None
+    src: ASTSource, target: GPUTarget | None = None, options: Mapping[str, Any] | None = None, *, plain: bool = False
 ) -> CompiledKernel:
     """Compile `src` for `target`, or for the active driver's. `options` are those of a launch.
 
-    For a GPU that is not here, the PTX is made at once, and a cubin only when it is asked for.
+    For a GPU that is not here, the PTX is made at once, and a cubin only when it is asked for. With `plain`, any
+    program can launch that cubin, given `metadata.num_warps`, `metadata.shared` and the kernel's own arguments.
     """
     if not isinstance(src, ASTSource):
         raise TypeError(f"compile() takes an ASTSource, not {type(src).__name__}: Tilewright does not read Triton's IR")
@@ -96,18 +120,8 @@ def compile(
         target, here = real if target.backend == "npu" else target, real
     if target.backend not in ("cpu", "cuda"):
         raise ArgumentError(f"Tilewright compiles for 'cpu' and 'cuda', not for {target.backend!r}")
+    if plain and target.backend != "cuda":
+        raise ArgumentError("only a kernel for CUDA can be plain; `tilewright.tools.export` shares one for the CPU")
     device = CPU if target.backend == "cpu" else CudaDriver()._device() if target == here else ANY_DEVICE
-
-    function, given = src.fn, {name: value for name, value in (options or {}).items() if name in OPTION_NAMES}
-    words: list[int] = []
-    entries = [src._entry(src.signature.get(name), (i,), words) for i, name in enumerate(function.arg_names)]
-    owner = Specialiser(function, bytes(map(_kind, entries, function.params)))
-    settled = settle_options(given, device, function.debug, int(target.arch) if device == ANY_DEVICE else 0)
-    made = Specialisation(owner, entries, given, settled)
-    arguments = b"".join(word.to_bytes(8, "little", signed=True) for word in words)
-    compiled = CompiledKernel(made, made.kernel.variant(arguments), arguments)
-    if device == ANY_DEVICE:
-        compiled.asm["ptx"]
-    else:
-        compiled._compile()
-    return compiled
+    made, arguments = _specialise(src, device, int(target.arch) if device == ANY_DEVICE else 0, options)
+    return _finish(src, made.changed(is_plain=True) if plain else made, arguments)

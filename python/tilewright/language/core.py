@@ -6,6 +6,7 @@ from builtins import slice, tuple
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from tilewright._frontend import foreign_builtins
 from tilewright._frontend.conversions import to_tensor
 from tilewright._frontend.dtypes import (
     bfloat16,
@@ -126,7 +127,8 @@ def must_use_result(function: Any, note: str = "") -> Any:
 
 
 def builtin(function: _F) -> _F:
-    """Libraries mark their own primitives with this. Here any Python function can be one, so it changes nothing."""
+    """Libraries mark their own primitives with this. Any Python function can be one, but these get a `_semantic`."""
+    setattr(function, foreign_builtins.MARK, True)
     return function
 
 

@@ -18,7 +18,7 @@ from tilewright._frontend.values import constexpr, like
 from tilewright.language import tensor_descriptor_type
 from tilewright.tools.tensor_descriptor import TensorDescriptor
 
-from . import _gpu
+from . import _gpu, _hooks
 from ._arrays import Array, describe_array
 from ._arrays import scalar_of as scalar_of
 from ._storage import extents_of as extents_of
@@ -35,11 +35,14 @@ def reader_of(kind: type) -> Any:
     if not (torch and issubclass(kind, torch.Tensor)):
         return None if hasattr(kind, "__cuda_array_interface__") else exchange  # the interface names a stream too
     _gpu.follow_torch()
-    if kind in (torch.Tensor, torch.nn.Parameter) and "dlpack_exchange_api" in repr(exchange):
-        return exchange
+    _hooks.follow_profiler()
     base = torch.Tensor.__base__
-    has_own_address = getattr(kind, "data_ptr", None) is not base.data_ptr
-    return None if has_own_address else (base.data_ptr, base.get_device, base.dtype, base.is_cuda)
+    if kind not in (torch.Tensor, torch.nn.Parameter) or "dlpack_exchange_api" not in repr(exchange):
+        exchange = None
+    has_own_address = getattr(kind, "data_ptr", None) is not base.data_ptr and not exchange
+    return (
+        None if has_own_address else (base.data_ptr, base.get_device, base.is_neg, base.dtype, base.is_cuda, exchange)
+    )
 
 
 def convert(value: Any) -> tuple[int, Any]:

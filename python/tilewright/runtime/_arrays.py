@@ -38,6 +38,7 @@ class Array(NamedTuple):
     shape: Sequence[int] = ()
     strides: Sequence[int] = ()  # in bytes
     stream: int = 0  # on which its contents will be ready, if it names one
+    owner: Any = None  # what keeps the memory alive, if the argument itself may not
 
     @property
     def itemsize(self) -> int:
@@ -85,6 +86,8 @@ def _describe_torch(tensor: Any, torch: Any) -> Array:
     device = _device_named(torch.Tensor.__base__.device.__get__(tensor))
     if tensor.layout != torch.strided:
         raise TypeError(f"a tensor of layout {tensor.layout} has no one address")
+    if tensor.is_neg():
+        raise TypeError("the tensor is a negated view, whose memory holds other values; pass tensor.resolve_neg()")
     address, size = tensor.data_ptr(), tensor.element_size()
     if not address and tensor.numel():
         raise TypeError(f"this {type(tensor).__name__} has no memory of its own")
@@ -103,6 +106,8 @@ def _describe_cuda_interface(value: Any, interface: dict[str, Any]) -> Array:
     import numpy as np
 
     _gpu.follow_torch()
+    if interface.get("mask") is not None:
+        raise TypeError("the array has a mask, which a kernel would not see; pass its data and its mask apart")
     address, is_read_only = interface["data"]
     # The interface cannot spell bfloat16 or the 8-bit floats, but the array's own dtype may.
     dtype = np.dtype(interface["typestr"])
@@ -120,11 +125,10 @@ def _describe_dlpack(value: Any) -> Array:
         capsule = value.__dlpack__(max_version=(1, 0), copy=False, **keywords)
     except TypeError:
         capsule = value.__dlpack__(**keywords)
-    # The memory is still the array's, so the capsule need not outlive this call.
     address, scalar, device, is_read_only, shape, steps = _core.open_dlpack(capsule)
     size, shape = _itemsize(scalar), shape or ()
     strides = _dense_strides(shape, size) if steps is None else [step * size for step in steps]
-    return Array(address, scalar, device, is_read_only, shape, strides)
+    return Array(address, scalar, device, is_read_only, shape, strides, keywords.get("stream", 0), capsule)
 
 
 def describe_array(value: Any) -> Array | None:

@@ -10,12 +10,13 @@ from collections.abc import Callable, Iterator, Mapping
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from tilewright import _core
+from tilewright import _core, knobs
 from tilewright._frontend.values import constexpr
 from tilewright.errors import OutOfResources, ToolchainError, UnsupportedLanguageConstruct
 
-from . import _gpu
+from . import _gpu, _hooks
 from ._arrays import ANY_DEVICE
+from ._options import Options
 from .driver import GPUTarget
 
 if TYPE_CHECKING:
@@ -46,9 +47,14 @@ _TRITON_STAGES = {
 class _Stages(Mapping[str, Any]):
     """A kernel's code at each stage, made when asked for. Triton's names give the nearest stage of ours."""
 
-    def __init__(self, variant: _core.Variant, backend: str) -> None:
-        self._variant = variant
-        self._stages = _STAGES[backend]
+    def __init__(self, specialisation: Specialisation, variant: _core.Variant, arguments: bytes) -> None:
+        self._specialisation = specialisation
+        self.variant = variant
+        self._arguments = arguments
+        self._stages = _STAGES[specialisation.options.backend]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _stages_of, (self._specialisation, self._arguments)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._stages)
@@ -63,10 +69,14 @@ class _Stages(Mapping[str, Any]):
         if name == "sass" and "cubin" in self:
             return _run_toolkit("cuobjdump", self["cubin"], "--dump-sass").decode()
         stage = {**_TRITON_STAGES, **self._stages}[name]
-        code = self._variant.stage(stage)
+        code = _gpu.with_packaged_tools(lambda: self.variant.stage(stage))
         if name == "cubin" and not code.startswith(b"\x7fELF"):  # the driver keeps its own to itself
             return _assemble(self["ptx"])
         return code if stage == _core.TW_STAGE_BINARY else code.decode()
+
+
+def _stages_of(specialisation: Specialisation, arguments: bytes) -> _Stages:
+    return _Stages(specialisation, specialisation.kernel.variant(arguments), arguments)
 
 
 def _run_toolkit(name: str, code: bytes, *flags: str) -> bytes:
@@ -93,50 +103,66 @@ def _assemble(ptx: str) -> bytes:
     return _run_toolkit("ptxas", ptx.encode(), f"-arch={target}", *flags, "-o", "output")
 
 
+class KernelMetadata(SimpleNamespace):
+    def _asdict(self) -> dict[str, Any]:
+        """Programs know it as a named tuple."""
+        return dict(vars(self))
+
+
 class CompiledKernel:
-    """One variant of a kernel. `compiled[grid](*arguments)` launches it again."""
+    """One variant of a kernel. `compiled[grid](*arguments)` launches it again.
+
+    PyTorch sends one from a worker by pickling its `__dict__`, with None for `run`.
+    """
 
     launch_enter_hook = launch_exit_hook = None  # programs pass these on to `run`
 
     def __init__(self, specialisation: Specialisation, variant: _core.Variant, arguments: bytes) -> None:
         self._specialisation = specialisation
-        self._variant = variant
         self._arguments = arguments
-        self._options = specialisation.options
         self.name = specialisation.owner.function._kernel_name(specialisation.entries)
-        self.asm: Mapping[str, Any] = _Stages(variant, self._options.backend)
+        self._stages = _Stages(specialisation, variant, arguments)
+        self.asm: Mapping[str, Any] = self._stages
 
-    def _with_nvrtc(self, step: Callable[[], Any]) -> None:
-        try:
-            step()
-        except ToolchainError as error:
-            if not (str(error).startswith("no NVRTC") and _gpu.offer_packaged_nvrtc()):
-                raise
-            step()
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "run"}
+
+    @property
+    def _variant(self) -> _core.Variant:
+        return self._stages.variant
+
+    @property
+    def _options(self) -> Options:
+        return self._specialisation.options
 
     def _compile(self) -> None:
         if self._options.device >= 0:
             with contextlib.suppress(OutOfResources):  # if only loading meets it, it is for a launch to raise
                 self._init_handles()  # the driver assembles as it loads
-        self._with_nvrtc(lambda: self._variant.stage(_core.TW_STAGE_BINARY))
+        _gpu.with_packaged_tools(lambda: self._variant.stage(_core.TW_STAGE_BINARY))
 
     def _init_handles(self) -> None:
         """Load the kernel, which is when it can prove too large for the device."""
-        self._with_nvrtc(self._variant.load)
+        if not vars(self).get("run"):
+            vars(self)["run"] = self._make_runner()
+        self._specialisation.settle_on_gpu()
+        _gpu.with_packaged_tools(self._variant.load)
 
     def _loaded(self, field: str) -> int:
         self._init_handles()
         return int(self._variant.describe()[field])
 
     @functools.cached_property
-    def metadata(self) -> SimpleNamespace:
+    def metadata(self) -> KernelMetadata:
         facts, options = self._variant.describe(), self._options
         fields = {**vars(options), "num_stages": facts["stages"] or options.num_stages}
-        del fields["device"]
+        del fields["device"], fields["ptxas"]
         target = GPUTarget(options.backend, options.arch, 32 if options.backend == "cuda" else 0)
         shared = facts["shared_bytes"] if options.backend == "cuda" else 1  # programs divide by it
-        extra = {"name": self.name, "hash": facts["hash"], "shared": shared, "threads": facts["threads"]}
-        return SimpleNamespace(target=target, **fields, **extra)
+        fields |= {"name": self.name, "hash": facts["hash"], "shared": shared, "threads": facts["threads"]}
+        if options.is_plain:  # these are what its launcher goes by
+            fields |= {"name": facts["entry"], "num_warps": facts["threads"] // target.warp_size}
+        return KernelMetadata(target=target, cluster_dims=(1, 1, 1), **fields)
 
     @property
     def packed_metadata(self) -> tuple[int, int, int]:
@@ -146,7 +172,7 @@ class CompiledKernel:
     def hash(self) -> str:
         return str(self.metadata.hash)
 
-    @property
+    @functools.cached_property
     def src(self) -> Any:
         from tilewright.compiler import ASTSource
 
@@ -183,7 +209,7 @@ class CompiledKernel:
         entries = self._specialisation.entries
         return {i: entry.value for i, entry in enumerate(entries) if isinstance(entry, constexpr)}
 
-    def _complete(self, arguments: tuple[Any, ...]) -> list[Any]:
+    def _complete(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
         """A value for every parameter, from all of them or from those that are not declared constant."""
         parameters = self._specialisation.owner.function.params
         if len(arguments) == len(parameters):
@@ -196,7 +222,7 @@ class CompiledKernel:
         for index, value in self._constants.items():
             if values[index] is None or parameters[index].is_constexpr:
                 values[index] = value
-        return values
+        return tuple(values)
 
     def _launch(self, grid: Any, *arguments: Any, stream: Any = None) -> None:
         # Through the binder, so that arguments for which this variant would be wrong get their own.
@@ -212,12 +238,38 @@ class CompiledKernel:
     def __getitem__(self, grid: Any) -> Callable[..., None]:
         return functools.partial(self._launch, grid)
 
-    def launch_metadata(self, grid: Any, stream: Any, *arguments: Any) -> None:
-        """What launch hooks would be told; there are none."""
-
     def run(self, x: int, y: int, z: int, stream: Any, *rest: Any) -> None:
-        """Triton's low-level launch. The function, the metadata and the hooks, five in all, precede the arguments."""
-        self._launch((x, y, z), *rest[5:], stream=stream)
+        """Triton's low-level launch. The function, the metadata and the hooks, five in all, precede the arguments.
+
+        Once the kernel is loaded, the extension's Runner takes this method's place.
+        """
+        self._init_handles()
+        vars(self)["run"](x, y, z, stream, *rest)
+
+    def _make_runner(self) -> _core.Runner:
+        owner, given = self._specialisation.owner, self._specialisation.given
+        parameters = owner.function.params
+        constants = [self._constants.get(index) for index in range(len(parameters))]
+        fixed = bytes(parameter.is_constexpr and parameter.num in self._constants for parameter in parameters)
+        presets = (*constants, *map(given.get, owner.slot_names[len(parameters) :]))
+        return _core.Runner(owner.binder, presets, fixed, self._complete, self._describe_launch)
+
+    # ---- Hooks ----
+
+    def _describe_launch(self, grid: Any, stream: Any, arguments: tuple[Any, ...]) -> _hooks.LaunchMetadata:
+        function = self._specialisation.owner.function
+        own, values = function.launch_metadata, dict(zip(function.arg_names, arguments, strict=False))
+        data = {"name": self.name, "function": self.function, "stream": stream}
+        return _hooks.LaunchMetadata(data, functools.partial(own, grid, self.metadata, values) if own else None)
+
+    def launch_metadata(self, grid: Any, stream: Any, *arguments: Any) -> _hooks.LaunchMetadata | None:
+        """What to pass to `run` for the launch hooks."""
+        has_hooks = knobs.runtime.launch_enter_hook or knobs.runtime.launch_exit_hook
+        return self._describe_launch(grid, stream, arguments) if has_hooks else None
+
+    def _announce(self, grid: tuple[int, int, int], stream: int, values: dict[str, Any]) -> Callable[[], None]:
+        arguments = tuple(map(values.get, self._specialisation.owner.function.arg_names))
+        return _hooks.announce(self.name, self._describe_launch(grid, stream, arguments))
 
     # ---- For the autotuner and the tests ----
 

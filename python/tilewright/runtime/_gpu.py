@@ -7,11 +7,12 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from tilewright import _core
 from tilewright.errors import ToolchainError
 
+_T = TypeVar("_T")
 _stream_getter: Callable[[int], int] | None = None
 
 
@@ -118,7 +119,27 @@ def offer_packaged_nvrtc() -> bool:
 
 
 @functools.cache
-def offer_packaged_ptxas() -> None:
-    """For kernels that compile at once. PyTorch brings a ptxas along, inside Triton."""
-    for path in _packaged("nvidia/*/bin/ptxas", "triton/backends/nvidia/bin/ptxas")[:1]:
-        _core.offer_ptxas(path)
+def packaged_ptxas(arch: int = 0) -> str:
+    """One that came with PyTorch, and so suits any driver that PyTorch runs on; or "" if there is none."""
+    of_triton = "triton/backends/nvidia/bin/ptxas"
+    patterns = ["torch/bin/ptxas", *[f"{of_triton}-blackwell"] * (arch >= 100), of_triton, "nvidia/*/bin/ptxas"]
+    return next((os.fsdecode(path) for path in _packaged(*patterns) if os.access(path, os.X_OK)), "")
+
+
+def offer_packaged_ptxas() -> bool:
+    """For kernels that compile at once, and for a driver that is too old for one."""
+    if path := packaged_ptxas():
+        _core.offer_ptxas(os.fsencode(path))
+    return bool(path)
+
+
+def with_packaged_tools(step: Callable[[], _T]) -> _T:
+    """The result of `step`, which is tried again if it lacks a tool that pip has installed."""
+    offers = {"no NVRTC": offer_packaged_nvrtc, "no ptxas": offer_packaged_ptxas}
+    while True:
+        try:
+            return step()
+        except ToolchainError as error:
+            offer = offers.pop(str(error).partition(":")[0], None)
+            if not (offer and offer()):
+                raise

@@ -56,6 +56,8 @@ class Options:
     debug: bool
     check: int  # a tw_checking
     default_dot_precision: str
+    is_plain: bool = False  # see tw_options
+    ptxas: str = ""  # makes the cubin with no help from the driver
 
 
 def _count(given: dict[str, Any], name: str, default: int, lowest: int) -> int:

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import dataclasses
+import os
 import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tilewright import _core
-from tilewright._frontend import build_kernel, dialects
+from tilewright._frontend import build_kernel, dialects, dtypes
+from tilewright._frontend.constants import is_same_constant
 from tilewright._frontend.guards import Guards
+from tilewright._frontend.values import constexpr
+from tilewright.errors import ArgumentError
 
-from . import _background, _gpu
+from . import _background, _gpu, _hooks
 from ._arguments import entry_for, operand_count
+from ._arrays import ANY_DEVICE, CPU
 from ._compiled import CompiledKernel
 from ._options import OPTION_NAMES, Options, settle_options
 
@@ -32,13 +38,51 @@ class Specialisation:
         self.options = options
         self.guards = Guards()
         self.ir = build_kernel(owner.function, entries, options, self.guards)
+        self._start()
+
+    def _start(self) -> None:
         # For each parameter of the IR, the Python parameter that it came from.
-        self.sources = [
-            owner.function.params[i] for i, entry in enumerate(entries) for _ in range(operand_count(entry))
-        ]
-        self.kernel = self.create_kernel(options)
+        parameters = zip(self.owner.function.params, self.entries, strict=True)
+        self.sources = [parameter for parameter, entry in parameters for _ in range(operand_count(entry))]
+        self.kernel = self.create_kernel(self.options)
         self.loaded: list[CompiledKernel | None] = []  # by variant number; the extension reads it
         self._compiled: dict[int, CompiledKernel] = {}
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """It travels as IR text, since its function may not: the disk cache then has the code."""
+        options = self.options if self.options.device == CPU else dataclasses.replace(self.options, device=ANY_DEVICE)
+        pinned = self.owner.pinned[1] if self.owner.pinned else None
+        return self.owner.function, self.owner.kinds, self.entries, self.given, options, self.kernel.text(), pinned
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        function, kinds, self.entries, self.given, self.options, self.ir, pinned = state
+        self.owner, self.guards = Specialiser(function, kinds), Guards()
+        self._start()
+        if pinned is not None:
+            self.owner.pinned = self, pinned
+
+    def changed(self, **options: Any) -> Specialisation:
+        """The same IR with other options for the back end, under a Specialiser of its own."""
+        other = object.__new__(Specialisation)
+        vars(other).update(vars(self), options=dataclasses.replace(self.options, **options))
+        other.owner = Specialiser(self.owner.function, self.owner.kinds)
+        other._start()
+        return other
+
+    def variant_for(self, arguments: bytes) -> CompiledKernel:
+        """Not compiled yet."""
+        return CompiledKernel(self, self.kernel.variant(arguments), arguments)
+
+    def settle_on_gpu(self) -> None:
+        """Give a kernel that was compiled for an architecture the current GPU as its own."""
+        if self.options.device == ANY_DEVICE:
+            self.kernel.device = _gpu.current_device()
+            self.options = dataclasses.replace(self.options, device=self.kernel.device)
+
+    def runs_on(self, device: int) -> bool:
+        if CPU in (device, self.options.device):
+            return device == self.options.device
+        return bool(_core.describe_gpu(device)["arch"] == self.options.arch)
 
     def create_kernel(self, options: Options) -> _core.Kernel:
         return _core.Kernel(
@@ -52,12 +96,23 @@ class Specialisation:
             separate_multiply_add=not options.enable_fp_fusion,
             is_cooperative=options.launch_cooperative_grid,
             checking=options.check,
+            is_plain=options.is_plain,
+            ptxas=os.fsencode(options.ptxas),
         )
 
     def prepare(self, arguments: bytes, must_load: bool) -> Any:
         """The CompiledKernel for these argument words: ready to launch, or else as `warmup` returns it."""
+        if (pinned := self.owner.pinned) and pinned[0] is self and self.kernel.variant(pinned[1]).suits(arguments):
+            arguments = pinned[1]
         variant = self.kernel.variant(arguments)
+        is_new = variant.number not in self._compiled and not pinned
         compiled = self._compiled.setdefault(variant.number, CompiledKernel(self, variant, arguments))
+        prepared = self._make_ready(compiled, variant.number, must_load)
+        if is_new:
+            _hooks.tell_of_compilation(compiled, is_warmup=not must_load)
+        return prepared
+
+    def _make_ready(self, compiled: CompiledKernel, number: int, must_load: bool) -> Any:
         if not must_load:
             if handle := _background.handler.get():
                 if self.options.backend == "cuda":
@@ -66,11 +121,11 @@ class Specialisation:
             compiled._compile()
             return compiled
         compiled._init_handles()
-        self.loaded.extend([None] * (variant.number + 1 - len(self.loaded)))
-        self.loaded[variant.number] = compiled
+        self.loaded.extend([None] * (number + 1 - len(self.loaded)))
+        self.loaded[number] = compiled
         for observe in load_observers:
             observe(compiled)
-        if self.options.backend == "cuda" and not _background.handler.get():
+        if self.options.backend == "cuda" and not _background.handler.get() and not self.owner.pinned:
             self._tell_of_fewer_stages(compiled)
         return compiled
 
@@ -89,7 +144,19 @@ class Entry(NamedTuple):
     loaded: list[CompiledKernel | None]
     guards: tuple[tuple[Any, str, Any], ...]  # a module's dict or a closure's cell, a name, and the object it held
     prepare: Callable[[bytes, bool], Any]
+    pinned: _core.Variant | None  # which is launched for any arguments that it suits
     watched: Guards
+
+
+def _accepts(compiled: Any, given: Any) -> bool:
+    """Whether a kernel that was compiled for one entry takes an argument whose entry is the other."""
+    if isinstance(compiled, constexpr):
+        return isinstance(given, constexpr) and is_same_constant(compiled.value, given.value)
+    if isinstance(compiled, dtypes.dtype):
+        return isinstance(given, dtypes.dtype) and compiled._layout == given._layout
+    if isinstance(compiled, tuple):
+        return isinstance(given, tuple) and len(compiled) == len(given) and all(map(_accepts, compiled, given))
+    return bool(compiled == given) and getattr(given, "_is_aligned", True)
 
 
 class Specialiser:
@@ -99,6 +166,7 @@ class Specialiser:
         self.function = function
         self.kinds = kinds
         self.table: dict[Any, Entry] = {}
+        self.pinned: tuple[Specialisation, bytes] | None = None  # what `compile` made, and its variant's arguments
         function._specialisers.add(self)
         self.put_aside: dict[dialects.Dialect, dict[Any, Entry]] = {}
         dialects.specialisers.add(self)
@@ -125,7 +193,23 @@ class Specialiser:
             ]
             if "check" in function.arg_names:  # then the keyword is the kernel's own, as it is in Triton
                 given.pop("check", None)
-            made = Specialisation(self, entries, given, settle_options(given, device, function.debug))
-            entry = Entry(made.kernel, made.loaded, (), made.prepare, made.guards)
+            entry = self._pinned_entry(entries, device) or self._new_entry(entries, given, device)
         entry = self.table[key] = entry._replace(guards=entry.watched.current())
         return entry
+
+    def _pinned_entry(self, entries: Sequence[Any], device: int) -> Entry | None:
+        if not self.pinned:
+            return None
+        made, arguments = self.pinned
+        if not (made.runs_on(device) and all(map(_accepts, made.entries, entries))):
+            return None
+        return Entry(made.kernel, made.loaded, (), made.prepare, made.kernel.variant(arguments), Guards())
+
+    def _new_entry(self, entries: Sequence[Any], given: dict[str, Any], device: int) -> Entry:
+        function = self.function
+        if function.fn is None:
+            raise ArgumentError(
+                f"{function.__name__}() was compiled in another process, for other types or another device than these"
+            )
+        made = Specialisation(self, entries, given, settle_options(given, device, function.debug))
+        return Entry(made.kernel, made.loaded, (), made.prepare, None, made.guards)

@@ -17,6 +17,7 @@ from tilewright import _core
 from tilewright.errors import ArgumentError, ToolchainError
 
 from . import _gpu
+from ._allocation import set_allocator
 from ._arrays import CPU
 
 __all__ = ["CpuDriver", "CudaDriver", "GPUTarget", "driver", "set_allocator"]
@@ -46,6 +47,11 @@ class _Driver:
 
 
 class CpuDriver(_Driver):
+    @staticmethod
+    def is_active() -> bool:
+        """Libraries expect one active driver, so this is so only where no GPU's is."""
+        return not CudaDriver.is_active()
+
     def _device(self) -> int:
         return CPU
 
@@ -94,6 +100,13 @@ class CpuDriver(_Driver):
 
 
 class CudaDriver(_Driver):
+    @staticmethod
+    def is_active() -> bool:
+        """Whether there is a GPU. Torch knows that even in a forked worker, where the driver cannot be started."""
+        if torch := _gpu.torch_on_gpu():
+            return bool(torch.cuda.is_available() and not torch.version.hip)
+        return isinstance(driver.default, CudaDriver) or isinstance(driver._chosen, CudaDriver)
+
     def _device(self) -> int:
         _gpu.follow_torch()
         return _gpu.current_device()
@@ -166,9 +179,3 @@ class _DriverChoice:
 
 driver = _DriverChoice()
 _core.set_host_as_cuda(os.environ.get("TILEWRIGHT_TEST_HOST_AS_CUDA") == "1")
-
-
-def set_allocator(allocator: Callable[[int, int, int | None], Any] | None) -> None:
-    """Accept an allocator of launch scratch memory. It is never called: descriptors need no such memory here."""
-    if allocator is not None and not callable(allocator):
-        raise TypeError(f"an allocator must be callable, not {type(allocator).__name__}")

@@ -115,6 +115,8 @@ class KernelParam:
 class JITFunction(KernelSource, KernelInterface[T]):
     """A kernel, or a function that kernels call. It is compiled for each set of argument types and constants."""
 
+    used_global_vals: Any = None  # PyTorch puts it aside before pickling; here each variant watches its own globals
+
     def __init__(
         self,
         fn: Callable[..., Any],
@@ -151,7 +153,7 @@ class JITFunction(KernelSource, KernelInterface[T]):
                 parameter,
                 is_in(self.do_not_specialize, index, name),
                 is_in(self.do_not_specialize_on_alignment, index, name),
-                self.__globals__,
+                self._definition.__globals__,
             )
             for index, (name, parameter) in enumerate(self.signature.parameters.items())
         ]
@@ -187,6 +189,8 @@ class JITFunction(KernelSource, KernelInterface[T]):
         """A hash of the source of this function and of those that it names. The kernel cache does not rely on it."""
         import hashlib
 
+        if self._definition is None:
+            return str(vars(self)["_cache_key"])
         found: list[KernelSource] = [self]
         for function in found:
             for node in ast.walk(function.definition):
@@ -224,15 +228,32 @@ class JITFunction(KernelSource, KernelInterface[T]):
         signature.update(dict.fromkeys(constants, "constexpr"))
         return self._repr(SimpleNamespace(signature=signature, constants=constants))
 
-    def __reduce__(self) -> str:
-        """Pickled by name and never copied, as a function is."""
-        return self.__qualname__
+    def repr(self, specialization: Any) -> str:
+        """The name of the kernel that is compiled for these types and constants."""
+        return self._repr(specialization) if self._repr else self.__name__
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """Pickled by name and never copied, as a function is.
+
+        PyTorch's workers send back kernels of modules that the parent has not loaded, and first set `fn` to None. What
+        travels then is all that describes the kernel, though it can no longer be compiled.
+        """
+        if self.fn is not None:
+            return self.__qualname__
+        state = {name: getattr(self, name) for name in _DESCRIPTION} | dict.fromkeys(_LEFT_BEHIND)
+        state |= {"repr": vars(self)["repr"]} if "repr" in vars(self) else {}
+        return object.__new__, (JITFunction,), state | {"_cache_key": self.cache_key, "pre_run_hooks": []}
 
     def __repr__(self) -> str:
         return f"JITFunction({self.module}:{self.__qualname__})"
 
 
 _RUN = JITFunction.run
+_DESCRIPTION = (
+    "__name__", "__qualname__", "__module__", "__doc__", "module", "file", "_start", "src", "signature", "params",
+    "arg_names", "debug", "noinline", "version", "do_not_specialize", "do_not_specialize_on_alignment",
+)  # fmt: skip
+_LEFT_BEHIND = ("fn", "__globals__", "_definition", "_repr", "launch_metadata")
 
 
 @overload
@@ -244,6 +265,6 @@ def jit(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
 
     `do_not_specialize` lists, by name or position, the parameters whose values must not choose a variant;
     `do_not_specialize_on_alignment` those whose alignment must not. `debug` turns assertions on. `repr` names the
-    compiled kernel. `noinline`, `version` and `launch_metadata` are accepted and change nothing.
+    compiled kernel, and `launch_metadata` adds to what launch hooks are told. `noinline` and `version` change nothing.
     """
     return functools.partial(JITFunction, **options) if fn is None else JITFunction(fn, **options)

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from tilewright import _core
 from tilewright._frontend import dtypes
 from tilewright.errors import ArgumentError, ToolchainError
+from tilewright.runtime import _gpu
 from tilewright.runtime._compiled import CompiledKernel
 
 _RUNTIME = Path(_core.__file__).with_name("libtilewright.a")
@@ -138,7 +139,7 @@ def _add_kernel(folder: str, library: str, name: str, compiled: CompiledKernel) 
     if compiled._options.backend == "cuda":
         images: list[bytes] = []
         variants = {variant.number: variant for variant in (compiled._variant, general)}
-        compiled._with_nvrtc(lambda: images.extend([variant.export() for variant in variants.values()]))
+        _gpu.with_packaged_tools(lambda: images.extend([variant.export() for variant in variants.values()]))
         return _definition(library, name, compiled, images, "")
     code = f"tw_code_of_{name}"
     Path(folder, f"{code}.c").write_bytes(general.stage(_core.TW_STAGE_SOURCE))

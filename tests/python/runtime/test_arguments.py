@@ -320,3 +320,40 @@ def test_a_host_descriptor_needs_no_alignment(target):
             compiled = kernel[(1,)](descriptor, other, out)
             assert np.array_equal(target.numpy(out), values[start:][: 32 * stride].reshape(32, -1)[:, :32])
             assert ("multiple_of" in compiled.asm["ttir"]) == (start % 4 == stride % 4 == 0)
+
+
+@tw.jit
+def add_two(x, y, out):
+    i = tl.arange(0, 4)
+    tl.store(out + i, tl.load(x + i) + tl.load(y + i))
+
+
+def test_a_dlpack_export_lives_until_the_launch_is_over():
+    class Temporary:
+        def __init__(self, value):
+            self.__dlpack_device__ = lambda: (1, 0)
+            self.__dlpack__ = lambda stream=None: np.full(4, value, np.float32).__dlpack__()
+
+    out = np.zeros(4, np.float32)
+    for _ in range(2):
+        add_two[(1,)](Temporary(1), Temporary(10), out)
+        assert out.tolist() == [11] * 4
+
+
+def test_a_negated_view_is_refused():
+    torch = pytest.importorskip("torch")
+    negated, out = torch.full((4,), 1j).conj().imag, torch.zeros(4)
+    for x in negated, negated.as_subclass(type("Derived", (torch.Tensor,), {})):
+        with pytest.raises(TypeError, match=r"argument 'y' of add_two\(\): the tensor is a negated view"):
+            add_two[(1,)](out, x, out)
+    add_two[(1,)](out, negated.resolve_neg().contiguous(), out)
+    assert out.tolist() == [-1] * 4
+
+
+def test_launches_appear_in_the_profiler_of_torch():
+    torch = pytest.importorskip("torch")
+    x = torch.ones(4)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        add_two[(1,)](x, x, x)
+        add_two[(1,)](x, x, x)
+    assert [event.name for event in profile.events()].count("add_two") == 2

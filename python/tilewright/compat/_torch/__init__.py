@@ -6,11 +6,11 @@ from tilewright.compat._torch import compiler, npu
 
 
 def adapt(device: str) -> None:
-    compiler.adapt(device)
     if device == "cpu":
         from tilewright.compat._torch import device_module, operators, placement
 
         placement.put_on_cpu("cuda")
         device_module.imitate("cuda")
         operators.match_cuda()
+        compiler.adapt()
     npu.offer(device)

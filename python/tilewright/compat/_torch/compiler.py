@@ -1,66 +1,88 @@
-"""`torch.compile` beside Tilewright.
+"""`torch.compile` where the program's "cuda" is the CPU.
 
-Its GPU back end drives Triton's private compiler stages, which we do not have. So a graph of CUDA tensors runs
-operator by operator, with a warning. Where the program's "cuda" is really the CPU, its functions are not even traced,
-since Dynamo would see through the pretence.
+Inductor is made to write Triton kernels and not C++. And Dynamo, which reads attributes on the program's behalf, is
+made to give it the same answers as it gets when it runs uncompiled.
 """
 
 from __future__ import annotations
 
 import functools
 import sys
-import warnings
 from typing import Any
 
 import torch
 
 from tilewright.compat._imports import after_import
-
-_UNSUPPORTED = "Tilewright does not support torch.compile for CUDA: the code runs uncompiled"
-
-
-def _uses_cuda(graph_module: Any, inputs: Any) -> bool:
-    values = [*inputs, *(node.meta.get("example_value") for node in graph_module.graph.nodes)]
-    return any(isinstance(value, torch.Tensor) and value.is_cuda for value in values)
+from tilewright.compat._torch import device_module, placement, pretence
 
 
-def _run_cuda_graphs_eagerly() -> None:
-    backend = torch._TorchCompileInductorWrapper
-    compile_graph = backend.__call__
-
-    @functools.wraps(compile_graph)
-    def compile_unless_cuda(self: Any, graph_module: Any, inputs: Any, **options: Any) -> Any:
-        if not _uses_cuda(graph_module, inputs):
-            return compile_graph(self, graph_module, inputs, **options)
-        warnings.warn(_UNSUPPORTED, stacklevel=1)
-        return graph_module.forward
-
-    backend.__call__ = compile_unless_cuda
+def _choose_triton() -> None:
+    sys.modules["torch._inductor.config"].cpu_backend = "triton"  # type: ignore[attr-defined]
 
 
-def _leave_programs_untraced() -> None:
-    compile_function = torch.compile
+def _pretended_attribute(tracer: Any, owner: Any, name: str) -> Any:
+    """Dynamo's variable for what the program is shown; None if that is the truth."""
+    from torch._dynamo import source, variables
 
-    @functools.wraps(compile_function)
-    def compile_unless_inductor(*arguments: Any, **options: Any) -> Any:
-        if options.get("backend", "inductor") in ("inductor", None) and not options.get("disable"):
-            warnings.warn(_UNSUPPORTED, stacklevel=1)
-            options["disable"] = True
-        return compile_function(*arguments, **options)
-
-    torch.compile = compile_unless_inductor
-
-
-def _keep_dynamo_out() -> None:
-    """Make a launch inside a compiled function a graph break, so that Dynamo does not trace our compiler."""
-    sys.modules["torch._dynamo"].trace_rules.add("tilewright")
+    if isinstance(owner, variables.TensorVariable) and name == "is_cuda":
+        return variables.ConstantVariable.create(True)
+    if isinstance(owner, variables.ConstantVariable) and name == "type" and owner.value == torch.device("cpu"):
+        return variables.ConstantVariable.create(placement._SHOWN_DEVICE.type)
+    if isinstance(owner, variables.PythonModuleVariable):
+        key = pretence.shown_name(owner.value, name)
+        if hasattr(pretence.shown, key):
+            home = source.AttrSource(tracer.import_source(pretence.__name__), "shown")
+            return variables.VariableTracker.build(tracer, getattr(pretence.shown, key), source.AttrSource(home, key))
+    return None
 
 
-def adapt(device: str) -> None:
-    if device == "cuda":
-        _run_cuda_graphs_eagerly()
-    else:
-        _leave_programs_untraced()
-    after_import("torch._dynamo", _keep_dynamo_out)
-    if config := sys.modules.get("torch._inductor.config"):  # it read the environment before we set it
-        config.triton_disable_device_detection = True  # type: ignore[attr-defined]
+def _pretend_on_attributes() -> None:
+    from torch._dynamo import symbolic_convert, utils
+
+    utils.common_constant_types.add(placement._DeviceType)
+    load_attribute = symbolic_convert.InstructionTranslatorBase._load_attr
+
+    @functools.wraps(load_attribute)
+    def load_as_pretended(tracer: Any, wanted: Any) -> None:
+        name = getattr(wanted, "argval", wanted)  # older versions pass the instruction
+        if not pretence.is_told_the_truth(tracer):
+            variable = _pretended_attribute(tracer, tracer.stack[-1].realize(), name)
+            if variable is not None:
+                tracer.pop()
+                tracer.push(variable)
+                return
+        load_attribute(tracer, wanted)
+
+    symbolic_convert.InstructionTranslatorBase._load_attr = load_as_pretended
+
+
+def _accept_shown_devices() -> None:
+    """As when a program keeps `x.device` in a variable, and a compiled function makes a tensor there."""
+    from torch._dynamo import guards, variables
+
+    builder = variables.builder.VariableBuilder
+    wrap = builder._wrap
+
+    @functools.wraps(wrap)
+    def wrap_as_real(self: Any, value: Any) -> Any:
+        if type(value) is not placement._Device:
+            return wrap(self, value)
+        self.install_guards(guards.GuardBuilder.ID_MATCH)
+        return variables.ConstantVariable.create(value._real)
+
+    builder._wrap = wrap_as_real
+
+
+def _pretend_to_dynamo() -> None:
+    from torch._subclasses.functional_tensor import FunctionalTensor
+
+    _pretend_on_attributes()
+    _accept_shown_devices()
+    FunctionalTensor.cuda = torch.Tensor.cuda  # its own asks the driver for the current device
+    for name in ("get_device_properties", "get_device_name"):
+        sys.modules["torch._dynamo"].assume_constant_result(device_module.members()[name])
+
+
+def adapt() -> None:
+    after_import("torch._inductor.config", _choose_triton)
+    after_import("torch._dynamo", _pretend_to_dynamo)

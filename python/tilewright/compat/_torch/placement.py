@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -211,6 +212,20 @@ def _on_cpu(call: Callable[..., Any], position: int, keyword: str) -> Callable[.
     return redirected
 
 
+def _on_cpu_for_programs(ask: Callable[..., Any]) -> Callable[..., Any]:
+    """For a question about a device's state, which Dynamo saves and restores for each device in turn."""
+    redirected = _on_cpu(ask, 0, "device_type")
+
+    @functools.wraps(ask)
+    def asked(*arguments: Any, **keywords: Any) -> Any:
+        is_traced = torch.compiler.is_dynamo_compiling()
+        if not is_traced and sys._getframe(1).f_globals.get("__name__", "").startswith("torch."):
+            return ask(*arguments, **keywords)
+        return redirected(*arguments, **keywords)
+
+    return asked
+
+
 def _wrap_generator() -> None:
     real = torch.Generator
 
@@ -231,14 +246,14 @@ def _wrap_autocast() -> None:
     def start_on_cpu(self: Any, device_type: str, dtype: Any = None, *arguments: Any, **keywords: Any) -> None:
         if _is_absent(device_type):
             device_type, dtype = "cpu", dtype or torch.get_autocast_dtype(device_type)
-        start(self, device_type, dtype, *arguments, **keywords)
+        start(self, str(device_type), dtype, *arguments, **keywords)
 
     torch.autocast.__init__ = start_on_cpu
     torch.amp.GradScaler.__init__ = _on_cpu(torch.amp.GradScaler.__init__, 1, "device")
     for name in ("custom_fwd", "custom_bwd"):
         setattr(torch.amp, name, _on_cpu(getattr(torch.amp, name), 1, "device_type"))
     for name in ("is_autocast_enabled", "get_autocast_dtype"):
-        replace_function(torch, name, _on_cpu(getattr(torch, name), 0, "device_type"))
+        replace_function(torch, name, _on_cpu_for_programs(getattr(torch, name)))
 
 
 def _wrap_all() -> None:

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from types import FrameType, ModuleType
+from types import FrameType, ModuleType, SimpleNamespace
 from typing import Any
 
 # These run well on a CPU if they are told that it is one.
 _TOLD_THE_TRUTH = frozenset({"torch", "torchvision", "transformers", "accelerate", "tilewright"})
+shown = SimpleNamespace()
 
 
 def _asker_gets_truth() -> bool:
@@ -20,6 +21,7 @@ def _asker_gets_truth() -> bool:
 
 
 def is_told_the_truth(asker: FrameType) -> bool:
+    """`asker` may be anything else that has `f_globals`, such as Dynamo's model of a frame."""
     return asker.f_globals.get("__name__", "").partition(".")[0] in _TOLD_THE_TRUTH
 
 
@@ -34,25 +36,33 @@ def pretend_on_class(owner: type, name: str, pretence: Callable[[Any], Any]) -> 
     setattr(owner, name, property(get, doc=truth.__doc__))
 
 
-def _module_property(name: str, pretence: Any) -> property:
-    shown = pretence
+def shown_name(module: ModuleType, name: str) -> str:
+    """Under which `shown` holds what a program is given for this attribute."""
+    return f"{module.__name__}.{name}".replace(".", "_")
+
+
+def _module_property(key: str, name: str, pretence: Any) -> property:
+    setattr(shown, key, pretence)
 
     def get(module: ModuleType) -> Any:
-        return vars(module)[name] if _asker_gets_truth() else shown
+        return vars(module)[name] if _asker_gets_truth() else getattr(shown, key)
 
     def replace(module: ModuleType, value: Any) -> None:
-        nonlocal shown
         if _asker_gets_truth():
             vars(module)[name] = value
         else:
-            shown = value
+            setattr(shown, key, value)
 
     return property(get, replace)
 
 
 def pretend_on_module(module: ModuleType, pretences: dict[str, Any]) -> None:
     """Give a program these values for the module's attributes. The module's own code sees no change."""
-    properties = {name: _module_property(name, value) for name, value in pretences.items() if name in vars(module)}
+    properties = {
+        name: _module_property(shown_name(module, name), name, value)
+        for name, value in pretences.items()
+        if name in vars(module)
+    }
     module.__class__ = type("module", (type(module),), properties)
 
 

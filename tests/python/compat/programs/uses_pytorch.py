@@ -75,17 +75,6 @@ def test_a_triton_operator():
     assert wrapped(torch.ones(2, device="cuda")).tolist() == [2, 2]
 
 
-def test_compiling_for_cuda_says_that_it_does_not():
-    def function(x):
-        assert x.is_cuda and x.device.type == "cuda"
-        torch.cuda.synchronize()
-        return double(x.cos()) + torch.ones(1).cuda()
-
-    x = torch.randn(100, device="cuda")
-    with pytest.warns(UserWarning, match="does not support torch.compile for CUDA"):
-        torch.testing.assert_close(torch.compile(function)(x), 2 * x.cos() + 1)
-
-
 def test_transformers():
     transformers = pytest.importorskip("transformers")
     config = transformers.GPT2Config(n_layer=1, n_head=2, n_embd=8, vocab_size=11, bos_token_id=0, eos_token_id=None)

@@ -1,5 +1,18 @@
-"""Triton's registry of compiler back ends. It is empty, so that PyTorch's compiler drives none."""
+"""Triton's registry of back ends, in which PyTorch and vLLM look for an active driver."""
 
-from typing import Any
+from typing import NamedTuple
 
-backends: dict[str, Any] = {}
+from tilewright.runtime.driver import CpuDriver, CudaDriver
+from tilewright.runtime.driver import _Driver as DriverBase
+
+from .compiler import BaseBackend
+
+__all__ = ["Backend", "BaseBackend", "DriverBase", "backends"]
+
+
+class Backend(NamedTuple):
+    compiler: type[BaseBackend]
+    driver: type[DriverBase]
+
+
+backends = {"nvidia": Backend(BaseBackend, CudaDriver), "cpu": Backend(BaseBackend, CpuDriver)}

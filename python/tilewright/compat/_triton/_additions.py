@@ -1,0 +1,32 @@
+"""Names that Triton has in modules which Tilewright shares with it, and that only PyTorch and libraries use."""
+
+from __future__ import annotations
+
+import sys
+from types import FunctionType
+
+from tilewright import compiler
+from tilewright.compat._triton import _accesses, _cache, _signatures
+from tilewright.compat._triton.backends.compiler import BaseBackend
+
+_LANGUAGE_MODULES = ("language", "language.math", "language.extra.libdevice", "language.extra.cuda")
+
+
+def add() -> None:
+    compiler.make_backend = BaseBackend  # type: ignore[attr-defined]
+    compiler.triton_key = _cache.triton_key  # type: ignore[attr-defined]
+    compiler.ASTSource.make_ir = _accesses.make_ir  # type: ignore[attr-defined]
+    vars(sys.modules["tilewright.runtime.jit"]).update(
+        mangle_type=_signatures.mangle_type, specialize_impl=_signatures.specialize_impl
+    )
+
+
+def relabel_builtins() -> None:
+    """Inductor copies a user's kernel into a file of its own. It imports there a function that the kernel calls by its
+    bare name, but only one whose module is Triton's."""
+    for path in _LANGUAGE_MODULES:
+        for name, value in vars(sys.modules[f"tilewright.{path}"]).items():
+            if isinstance(value, FunctionType) and value.__module__.startswith("tilewright.") and name[0] != "_":
+                value.__module__ = f"triton.{path}"
+                if getattr(sys.modules[f"tilewright.{path}"], value.__name__, None) is not value:
+                    value.__name__ = value.__qualname__ = name

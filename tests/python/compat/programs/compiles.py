@@ -1,0 +1,99 @@
+"""A program that uses `torch.compile`. test_inductor.py runs it under `tilewright run`, on the CPU and on a GPU."""
+
+import pytest
+import torch
+import triton
+import triton.language as tl
+from torch._higher_order_ops import triton_kernel_wrap
+from torch._inductor.utils import run_and_get_code
+from torch.nn import functional
+from triton.language import sigmoid
+from triton.language.extra.libdevice import tanh
+
+DEVICE = torch.empty(0, device="cuda").device
+
+
+@triton.constexpr_function
+def twice(number):
+    return 2 * number
+
+
+@triton.autotune([triton.Config({"BLOCK": 32}), triton.Config({"BLOCK": 64}, num_warps=2)], key=[])
+@triton.jit
+def squash(x, n, out, total, unused, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    value = tanh(sigmoid(tl.load(x + i, mask=i < n)))
+    if n > 5:
+        tl.store(out + i, value, mask=i < n)
+    tl.atomic_max(total, tl.max(tl.where(i < n, value, 0)))
+
+
+def test_a_training_step_with_dynamic_shapes():
+    def loss(x, scale, labels):
+        hidden = functional.gelu(functional.layer_norm(x, scale.shape, scale))
+        return functional.cross_entropy(hidden, labels)
+
+    compiled, scale = torch.compile(loss, dynamic=True), torch.randn(40, device="cuda", requires_grad=True)
+    for rows in 7, 33:
+        x, labels = torch.randn(rows, 40, device="cuda", requires_grad=True), torch.randint(40, (rows,), device="cuda")
+        with torch._dynamo.config.patch(error_on_recompile=True):
+            got, code = (
+                run_and_get_code(compiled, x, scale, labels) if rows == 7 else (compiled(x, scale, labels), None)
+            )
+        assert code is None or "@triton.jit" in code[0]
+        expected = loss(x, scale, labels)
+        torch.testing.assert_close(got, expected)
+        torch.testing.assert_close(*(torch.autograd.grad(each, (x, scale)) for each in (got, expected)))
+
+
+def test_a_kernel_of_the_program_stays_in_the_graph():
+    def function(x):
+        out, total = torch.empty_like(x), torch.zeros(1, device=x.device)
+        squash[lambda meta: (triton.cdiv(x.numel(), meta["BLOCK"]),)](x, x.numel(), out, total, None)
+        return out / total
+
+    x = torch.randn(100, device="cuda")
+    expected = x.sigmoid().tanh()
+    torch.testing.assert_close(torch.compile(function, fullgraph=True)(x), expected / expected.max())
+
+
+def test_pytorch_learns_which_arguments_are_written():
+    arguments = {name: torch.empty(4) for name in ("x", "out", "total", "unused")}
+    arguments = {"n": 2, **arguments}  # as PyTorch gives a size that is not known yet
+    if hasattr(triton_kernel_wrap, "identify_mutated_tensors"):
+        written = triton_kernel_wrap.identify_mutated_tensors(squash, arguments, {})
+    else:
+        accesses = triton_kernel_wrap.identify_accessed_tensors(squash, arguments, {})
+        written = [each.name for each in accesses.read_writes.writes]
+        assert [each.name for each in accesses.read_writes.reads] == ["x", "total"]
+    assert written == ["out", "total"]
+
+
+@pytest.mark.skipif(torch.__version__ < "2.9", reason="Inductor does not copy such a function")
+def test_a_kernel_that_calls_a_constexpr_function():
+    def function(x):
+        fill_twice[(1,)](x, 3)
+        return x
+
+    assert torch.compile(function, fullgraph=True)(torch.zeros(1, device="cuda")).item() == 6
+
+
+@triton.jit
+def fill_twice(x, VALUE: tl.constexpr):
+    tl.store(x, twice(VALUE))
+
+
+def test_a_traced_function_sees_the_same_device_as_any_other():
+    def function(x):
+        assert x.is_cuda and x.device.type == "cuda" and torch.cuda.is_available()
+        with torch.autocast(x.device.type, torch.bfloat16):
+            product = x @ x
+        ones = torch.ones(1).cuda() + torch.ones(1, device="cuda") + torch.ones(1).to(DEVICE)
+        return product, ones * torch.cuda.get_device_properties(x.device).multi_processor_count
+
+    x = torch.ones(4, 4, device="cuda")
+    got = torch.compile(function, fullgraph=True, backend="aot_eager")(x)
+    torch.testing.assert_close(got, function(x))
+    assert got[0].dtype == torch.bfloat16
+    with torch.autocast("cuda", torch.bfloat16):
+        assert torch.compile(lambda x: x @ x, backend="aot_eager")(x).dtype == torch.bfloat16
