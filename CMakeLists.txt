@@ -58,6 +58,9 @@ file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 if(cli_sources)
     add_executable(twc ${cli_sources})
     target_link_libraries(twc PRIVATE tilewright_static)
+    if(SKBUILD)
+        install(TARGETS twc DESTINATION ${SKBUILD_SCRIPTS_DIR})
+    endif()
 endif()
 
 # ---- The Python extension ----

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 import tilewright
-from tilewright import _cache_folder
+from tilewright import _cache_folder, _switch
 from tilewright.errors import TilewrightError
 
 
@@ -67,6 +67,10 @@ def _make_parser() -> argparse.ArgumentParser:
     )
     profile.set_defaults(action=_profile, parser=profile)
 
+    enable = commands.add_parser("enable", help="make `import triton` give Tilewright in this whole environment")
+    enable.set_defaults(action=_turn, turn=_switch.enable)
+    disable = commands.add_parser("disable", help="undo `enable`")
+    disable.set_defaults(action=_turn, turn=_switch.disable)
     doctor = commands.add_parser("doctor", help="try the compiler, the devices, MPI and the cache, and give advice")
     doctor.set_defaults(action=_doctor)
     cache = commands.add_parser("cache", help="show the disk cache, or empty it")
@@ -131,6 +135,11 @@ def _profile(options: argparse.Namespace) -> int:
     if options.against and (options.ranks is not None or options.ascend):
         options.parser.error("--against cannot be given with -n or --ascend, since Triton runs neither")
     return profile(*_prepare(options), options.ranks, options.trace, compares=bool(options.against))
+
+
+def _turn(options: argparse.Namespace) -> int:
+    print(options.turn())
+    return 0
 
 
 def _doctor(options: argparse.Namespace) -> int:

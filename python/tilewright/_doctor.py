@@ -16,7 +16,7 @@ import numpy as np
 
 import tilewright
 import tilewright.language as tl
-from tilewright import _cache_folder, _core
+from tilewright import _cache_folder, _core, _switch
 from tilewright.errors import InternalError, TilewrightError
 from tilewright.language.extra import libdevice
 from tilewright.runtime import _gpu
@@ -120,6 +120,20 @@ def _torch() -> Iterator[Finding]:
         yield Finding(ABSENT, "not installed", "Only for programs that import it; NumPy's arrays work without it")
 
 
+def _triton() -> Iterator[Finding]:
+    files, found = _switch.switch_files(), _switch.triton_in_new_process()
+    if found.startswith("tilewright."):
+        yield Finding(OK, f"`import triton` gives Tilewright, by {files[0] if files else '`tilewright run`'}")
+        return
+    text = f"`import triton` gives {os.path.dirname(found) or 'nothing'}"
+    if not files:
+        yield Finding(ABSENT, text, "For Tilewright, use `tilewright run`, or `tilewright enable` for every process")
+    elif "TILEWRIGHT_ENABLE" in os.environ:
+        yield Finding(ABSENT, text, "Tilewright is enabled, but TILEWRIGHT_ENABLE turns that off")
+    else:
+        yield Finding(BROKEN, f"{text}, in spite of {files[0]}", "Tilewright has moved: run `tilewright enable` again")
+
+
 def _cache() -> Iterator[Finding]:
     name, contents = "doctor", os.urandom(8)
     _core.cache_write(name, contents)
@@ -132,7 +146,15 @@ def _cache() -> Iterator[Finding]:
         )
 
 
-_EXAMINATIONS = {"compiler": _compiler, "CPU": _cpu, "CUDA": _gpus, "MPI": _mpi, "PyTorch": _torch, "cache": _cache}
+_EXAMINATIONS = {
+    "compiler": _compiler,
+    "CPU": _cpu,
+    "CUDA": _gpus,
+    "MPI": _mpi,
+    "PyTorch": _torch,
+    "Triton": _triton,
+    "cache": _cache,
+}
 
 
 def _findings(examine: Callable[[], Iterator[Finding]]) -> Iterator[Finding]:

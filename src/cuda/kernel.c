@@ -48,8 +48,10 @@ static const char *write_module(const tw_gpu *gpu, const tw_ptx *ptx, const tw_c
         tw_append(&text, ".reqnctapercluster 2, 1, 1\n");
     const tw_op *roles = tw_roles_of(gpu->function);
     int at_launch = roles ? roles->attributes.list[TW_REGISTERS_AT_LAUNCH] : 0, count = ptx->splits.count;
-    if (at_launch || gpu->options->register_limit)
-        tw_append(&text, ".maxnreg %d\n", at_launch ? at_launch : gpu->options->register_limit);
+    /* The user's limit may be more than each can have of the threads that the block has turned out to need. */
+    int limit = (int)tw_min(gpu->options->register_limit, gpu->target->registers / output->launch.threads & ~7);
+    if (at_launch || limit)
+        tw_append(&text, ".maxnreg %d\n", at_launch ? at_launch : limit);
     else if (tw_knob("ctas", 0) || tw_knob("regs", 0))
         tw_append(&text, ".minnctapersm %d\n",
                   tw_knob("ctas", 0) ? 1 : (int)tw_max(65536 / tw_knob("regs", 0) / output->launch.threads, 1));

@@ -20,6 +20,8 @@ from .catalogue import SUITES
 from .pool import Pool
 from .results import Results, summarise
 
+ROOT = Path(__file__).resolve().parents[2]
+
 
 def positive(text):
     if int(text) < 1:
@@ -34,7 +36,7 @@ def parse_arguments():
     add("checkout", type=Path)
     add("paths", nargs="*", help="files or folders of the checkout, in place of the suite's usual ones")
     add("--out", type=Path, required=True, help="the folder for results and logs")
-    add("--device", choices=("cpu", "cuda"), default="cpu")
+    add("--device", choices=("cpu", "cuda", "emulator"), default="cpu")
     add("--compiler", choices=("tilewright", "triton"), default="tilewright")
     add("--failures", action="store_true", help="only the tests that have failed under Tilewright")
     add("--every", type=positive, default=1, help="keep a fixed sample of one test in this many")
@@ -49,11 +51,24 @@ def parse_arguments():
     options.checkout, options.out = options.checkout.resolve(), options.out.resolve()
     if not 0 <= options.phase < options.every:
         parser.error("--phase must be at least 0 and less than --every")
+    if options.device == "emulator" and options.compiler == "triton":
+        parser.error("only Tilewright runs on the emulator")
     patterns, options.paths = options.paths or SUITES[options.suite].paths, []
     for pattern in patterns:
         found = sorted(glob.glob(pattern, root_dir=options.checkout))
         options.paths += found or parser.error(f"{options.checkout} has no {pattern}")
     return options
+
+
+def emulate_a_gpu():
+    """Tensors are the CPU's, and kernels are an H100's, run by the PTX emulator."""
+    os.environ.setdefault("TILEWRIGHT_CUDA_DRIVER", str(next(ROOT.glob("build*/tests/emulator/lib*.so"))))
+    os.environ["TILEWRIGHT_TEST_HOST_AS_CUDA"] = "1"
+    tilewright = importlib.import_module("tilewright")
+    tilewright.install("cpu")
+    tilewright.runtime.driver.set_active_to_gpu()
+    importlib.import_module("torch").cuda.get_device_capability = lambda device=None: (9, 0)
+    sys.modules["tilewright.compat._torch.device_module"]._CAPABILITY = (9, 0)
 
 
 def prepare(suite, options):
@@ -66,13 +81,16 @@ def prepare(suite, options):
         OMP_NUM_THREADS="1",
         TORCHINDUCTOR_COMPILE_THREADS="1",
         PYTORCH_NVML_BASED_CUDA_CHECK="1",
+        TILEWRIGHT_ENABLE="0",  # or `--compiler triton` might not get Triton
         PYTEST_DISABLE_PLUGIN_AUTOLOAD="1",
         **suite.environment,
     )
     for name in [name for name in sys.modules if name.partition(".")[0] == "tests"]:
         del sys.modules[name]
     os.chdir(options.checkout)
-    if options.compiler == "tilewright":
+    if options.device == "emulator":
+        emulate_a_gpu()
+    elif options.compiler == "tilewright":
         importlib.import_module("tilewright").install(options.device)
     for name in suite.preload:
         importlib.import_module(name)

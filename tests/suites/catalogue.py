@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from .plugins import Ascend, FlagGems, Tutorials
-from .triton_tests import TritonTests
+from .plugins import Ascend, FlagGems, HelionExamples, Tutorials
+from .triton_tests import TritonKernels, TritonTests
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,24 @@ SUITES = {
         import_folders=(),
         preload=TORCH,
         plugins=lambda options: [Tutorials()],
+    ),
+    "triton-kernels": Suite(
+        paths=("python/triton_kernels/tests",),
+        import_folders=("python/triton_kernels",),
+        preload=TORCH,
+        plugins=lambda options: [TritonKernels(options)],
+    ),
+    "helion": Suite(
+        paths=("examples/[a-z]*.py",),
+        preload=(*TORCH, "helion._testing"),
+        environment={"HELION_AUTOTUNE_EFFORT": "none"},
+        plugins=lambda options: [HelionExamples()],
+    ),
+    "opinfo": Suite(
+        paths=("operators.py",),
+        import_folders=(),
+        preload=(*TORCH, "torch._inductor.compile_fx"),
+        environment={"TORCHINDUCTOR_AUTOGRAD_CACHE": "0"},
     ),
     "liger": Suite(
         paths=tuple(f"test/transformers/test_{name}.py" for name in LIGER_FILES),

@@ -85,3 +85,16 @@ class Tutorials:
     @pytest.hookimpl(tryfirst=True)
     def pytest_pycollect_makemodule(self, module_path, parent):
         return None if "\n@pytest.mark" in module_path.read_text() else ScriptFile.from_parent(parent, path=module_path)
+
+
+class HelionExamples:
+    """Runs each example as a script, which checks its kernel against PyTorch, and switches its timing off."""
+
+    def pytest_configure(self):
+        testing = importlib.import_module("helion._testing")
+        testing.compute_repeat = lambda *args, **kwargs: 1
+        testing.interleaved_bench = lambda functions, *args, **kwargs: [1.0] * len(functions)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pycollect_makemodule(self, module_path, parent):
+        return ScriptFile.from_parent(parent, path=module_path)

@@ -77,6 +77,28 @@ def _load(name, path):
     return module
 
 
+def load_helpers(checkout, is_ours):
+    """The tests' helpers are part of the `triton` package, so they too come from the checkout."""
+    package = checkout / "python/triton"
+    triton = importlib.import_module("triton")
+    _load("triton.tools.mxfp", package / "tools/mxfp.py")
+    if is_ours:  # the private parts of Triton that the tests' helpers and fixtures read
+        names = _load("_triton_utils", package / "_utils.py").type_canonicalisation_dict
+        sys.modules["triton.runtime.jit"].type_canonicalisation_dict = names
+        triton.knobs.nvidia.ptxas = SimpleNamespace(version="12.8")
+    _load("triton._internal_testing", package / "_internal_testing.py").is_cpu = lambda: False
+
+
+class TritonKernels:
+    def __init__(self, options):
+        self.options = options
+
+    def pytest_configure(self):
+        load_helpers(self.options.checkout, self.options.compiler == "tilewright")
+        if self.options.compiler == "tilewright":  # a file of tests imports Proton for a benchmark that it also holds
+            sys.modules["triton"].profiler = sys.modules["triton.profiler"] = SimpleNamespace()
+
+
 class TritonTests:
     def __init__(self, options):
         self.checkout, self.is_ours = options.checkout, options.compiler == "tilewright"
@@ -89,17 +111,8 @@ class TritonTests:
         return spec
 
     def pytest_configure(self):
-        """The tests' helpers are part of the `triton` package, so they too come from the checkout."""
-        package = self.checkout / "python/triton"
         sys.meta_path.insert(0, self)
-        triton = importlib.import_module("triton")
-        _load("triton.tools.mxfp", package / "tools/mxfp.py")
-        if self.is_ours:  # the private parts of Triton that the tests' helpers and fixtures read
-            names = _load("_triton_utils", package / "_utils.py").type_canonicalisation_dict
-            sys.modules["triton.runtime.jit"].type_canonicalisation_dict = names
-            triton.knobs.nvidia = SimpleNamespace(ptxas=SimpleNamespace(version="12.8"))
-            sys.modules["triton.runtime._allocation"] = SimpleNamespace(NullAllocator=lambda: None)
-        _load("triton._internal_testing", package / "_internal_testing.py").is_cpu = lambda: False
+        load_helpers(self.checkout, self.is_ours)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item):

@@ -78,6 +78,8 @@ class KernelSource(_Function):
     @functools.cached_property
     def _start(self) -> tuple[int, str]:
         """The line of the `def`, after any decorators, and its indentation."""
+        if self._is_rewritten and not self._lines_are_its_own():
+            return self.starting_line_number, ""
         for index in range(self._definition.__code__.co_firstlineno - 1, len(self._lines)):
             if found := _DEFINITION.match(self._lines[index]):
                 return index + 1, found[1]
@@ -85,6 +87,10 @@ class KernelSource(_Function):
             error_message=f"the source of '{self.__name__}' cannot be read from {self.file}; "
             "define kernels in a file or a notebook cell"
         )
+
+    def _lines_are_its_own(self) -> bool:
+        """Libraries make kernels of a text and a blank function, whose code they then label with another's place."""
+        return bool(self._definition.__code__.co_filename == self.file)
 
     @property
     def line(self) -> int:
@@ -112,6 +118,14 @@ class KernelSource(_Function):
     @functools.cached_property
     def starting_line_number(self) -> int:
         return int(self._definition.__code__.co_firstlineno)
+
+    @functools.cached_property
+    def def_file_line_number(self) -> int:
+        return self.line
+
+    @functools.cached_property
+    def def_file_col_number(self) -> int:
+        return self.indentation + 1
 
     def get_capture_scope(self) -> dict[str, Any]:
         """Every outer variable that the function can see."""

@@ -6,7 +6,7 @@ _torch/        keeps PyTorch working, and puts a program's "cuda" on the CPU
 _ascend.py     gives a program that asks for "npu" that dialect's rules and driver; _torch_npu/ is its `torch_npu`
 _triton_dist/  Triton-distributed's names for tilewright.dist; so are _nvshmem/ and _shmem.py
 _profiling.py  starts the recording in a process of `tilewright profile`
-_startup/      what a child process runs first
+_startup/      what a child process runs first, and every process after `tilewright enable`
 """
 
 from tilewright.compat._session import install

@@ -16,11 +16,19 @@ from types import ModuleType
 from typing import Any
 
 _FOLDER = Path(__file__).resolve().parent
+versions: dict[str, str] = {}  # that packages are to claim, in place of their own
 
 # Aliases that few programs want, and that are loaded only by an import of their own.
 _ON_DEMAND = {
     "triton.runtime.libentry": "tilewright.compat._triton._libentry",
     "triton.tools.get_ascend_devices": "tilewright.compat._triton._ascend_devices",
+    "triton.tools.disasm": "tilewright.compat._triton._disassembly",
+}
+# Parts of Triton that are left out. Importing one fails as a missing module does, which libraries' fallbacks catch.
+_ABSENT = {
+    "triton.experimental": "Gluon, which is for Triton's own compiler; use the library's Triton kernels",
+    "triton.language.extra.hip": "AMD's functions, since it does not compile for AMD GPUs",
+    "triton.profiler": "Proton; `tilewright profile` times kernels",
 }
 
 
@@ -68,6 +76,11 @@ class _StandIn(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             return None
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name in _ABSENT and name.startswith(f"{self._package}.") and not _is_searching():
+            message = (
+                f"No module named {name!r}: Tilewright is standing in for Triton, and does not have {_ABSENT[name]}"
+            )
+            raise ModuleNotFoundError(message, name=name)
         real_name = self._real_name(name)
         return ModuleSpec(name, self, loader_state=real_name, is_package=True) if real_name else None
 
@@ -96,7 +109,7 @@ def stand_in(package: str, aliases: dict[str, str]) -> None:
     if sys.modules.get(package):
         warnings.warn(
             f"{package} was imported before tilewright.install(): whatever imported it goes on using it",
-            stacklevel=4,
+            stacklevel=5,
         )
     for name in earlier:
         del sys.modules[name]
@@ -124,6 +137,12 @@ class _Unlisted(_StandIn):
     def find_distributions(self, context: Any = None) -> Iterator[importlib.metadata.Distribution]:
         if self._package in sys.modules:
             yield from super().find_distributions(context)
+
+
+def _is_searching() -> bool:
+    """Whether the finder was called by `importlib.util.find_spec` for the very module that is asked for."""
+    frame: Any = sys._getframe(2)
+    return bool(frame.f_back and frame.f_back.f_globals.get("__name__") == "importlib.util")
 
 
 def _is_only_looking() -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import importlib.metadata
 import importlib.util
 import os
 import runpy
@@ -67,6 +69,7 @@ if cuda.cuInit(0) == 0 and cuda.cuDeviceGetName(name, 128, 0) == 0:
 """
 
 _installed_device: str | None = None
+_is_standing_in = False
 
 
 def _has_driver() -> bool:
@@ -116,6 +119,23 @@ def child_environment(device: str) -> dict[str, str]:
     }
 
 
+def stand_in_for_triton() -> None:
+    """All that `tilewright enable` does to a process: `import triton` gives Tilewright."""
+    global _is_standing_in
+    if not _is_standing_in:
+        _is_standing_in = True
+        _imports.stand_in("triton", _TRITON_ALIASES)
+
+
+def stand_in_as_installed() -> None:
+    """The same, under the version of the Triton that is installed, which is the one that PyTorch expects."""
+    if _is_standing_in:
+        return
+    with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+        _imports.versions["triton"] = importlib.metadata.version("triton")
+    stand_in_for_triton()
+
+
 def install(device: str | None = None) -> None:
     """Make `import triton` give Tilewright, in this process and in the Python processes that it starts.
 
@@ -129,7 +149,7 @@ def install(device: str | None = None) -> None:
         return
     chosen = _installed_device = choose_device(device)
     os.environ.update(child_environment(chosen))
-    _imports.stand_in("triton", _TRITON_ALIASES)
+    stand_in_for_triton()
     _imports.stand_in_if_asked("torch_npu", _TORCH_NPU_ALIASES)
     _imports.stand_in_if_asked("triton_dist", _TRITON_DIST_ALIASES)
     _imports.stand_in_if_asked("nvshmem", _NVSHMEM_ALIASES)

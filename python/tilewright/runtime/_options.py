@@ -14,7 +14,15 @@ from ._arrays import CPU
 
 _LAUNCH_ONLY = ("stream", "num_cpu_threads")  # in the order of call.h
 # Triton's, which either tune what Tilewright does not have or leave the results as they are.
-_IGNORED = ("enable_reflect_ftz", "extern_libs", "launch_pdl", "ptx_options", "ptx_version", "sanitize_overflow")
+_IGNORED = (
+    "arch",
+    "enable_reflect_ftz",
+    "extern_libs",
+    "launch_pdl",
+    "ptx_options",
+    "ptx_version",
+    "sanitize_overflow",
+)
 # Programs take whatever is not CUDA to be an AMD GPU, and so give these to the CPU.
 _AMD_HINTS = ("kpack", "matrix_instr_nonkdim", "waves_per_eu")
 _HONOURED = ("num_warps", "num_stages", "num_ctas", "maxnreg", "enable_fp_fusion", "launch_cooperative_grid", "debug")

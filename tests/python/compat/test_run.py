@@ -152,3 +152,8 @@ def test_child_processes(python, run, by_command):
 def test_other_programs_pay_nothing_and_keep_their_sitecustomize(run):
     program = "import sys, sitecustomize; print(sitecustomize.WHOSE, {'tilewright', 'numpy'} & set(sys.modules))"
     assert run("-c", program, files={"installed/sitecustomize.py": "WHOSE = 'theirs'"}).stdout == "theirs set()\n"
+
+
+def test_what_libraries_use(run):
+    program = os.path.join(os.path.dirname(__file__), "programs/library.py")
+    assert " passed" in run("-m", "pytest", "-q", "--noconftest", "-p", "no:cacheprovider", program).stdout

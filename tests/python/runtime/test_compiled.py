@@ -163,3 +163,10 @@ def test_exactly_one_driver_is_active(target):
     from tilewright.runtime.driver import CpuDriver, CudaDriver
 
     assert CpuDriver.is_active() != CudaDriver.is_active() and (CudaDriver.is_active() or not target.is_cuda)
+
+
+@pytest.mark.targets("cuda")
+def test_a_limit_on_registers_allows_for_the_warps_that_are_added(target):
+    a, b, c = target.full((128, 256), 1, np.float16), target.full((128, 256), 2, np.float16), target.zeros((128, 128))
+    product[(1,)](a, b, c, 256, num_warps=8, maxnreg=256)
+    assert (target.numpy(c) == 512).all()

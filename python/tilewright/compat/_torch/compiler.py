@@ -7,6 +7,7 @@ made to give it the same answers as it gets when it runs uncompiled.
 from __future__ import annotations
 
 import functools
+import importlib
 import sys
 from typing import Any
 
@@ -17,7 +18,27 @@ from tilewright.compat._torch import device_module, placement, pretence
 
 
 def _choose_triton() -> None:
-    sys.modules["torch._inductor.config"].cpu_backend = "triton"  # type: ignore[attr-defined]
+    config: Any = sys.modules["torch._inductor.config"]
+    config.cpu_backend = "triton"
+    config.triton.autotune_pointwise = False  # its candidates differ in ways that matter to a GPU, and hardly here
+    # Inductor cannot put its C++ templates among Triton kernels, and its Triton templates are written for GPUs.
+    config.max_autotune_gemm_backends = config.max_autotune_conv_backends = "ATEN"
+    config.benchmark_epilogue_fusion = False  # the code that it writes for that, on the CPU, does not parse
+
+
+def _leave_flex_attention_to_cpp() -> None:
+    """For the CPU, Inductor has it only as such a template."""
+    backend = torch._TorchCompileInductorWrapper
+    compile_graph = backend.__call__
+
+    @functools.wraps(compile_graph)
+    def compile_with_either(self: Any, graph_module: Any, *arguments: Any, **keywords: Any) -> Any:
+        if not any(str(node.target) == "flex_attention" for node in graph_module.graph.nodes):
+            return compile_graph(self, graph_module, *arguments, **keywords)
+        with importlib.import_module("torch._inductor.config").patch(cpu_backend="cpp", epilogue_fusion=False):
+            return compile_graph(self, graph_module, *arguments, **keywords)
+
+    backend.__call__ = compile_with_either
 
 
 def _pretended_attribute(tracer: Any, owner: Any, name: str) -> Any:
@@ -84,5 +105,6 @@ def _pretend_to_dynamo() -> None:
 
 
 def adapt() -> None:
+    _leave_flex_attention_to_cpp()
     after_import("torch._inductor.config", _choose_triton)
     after_import("torch._dynamo", _pretend_to_dynamo)

@@ -46,6 +46,19 @@ def _widen_layer_norm() -> None:
     replace_function(torch, "layer_norm", layer_norm)
 
 
+def _count_integers() -> None:
+    """The CPU's `histc` takes only floats."""
+    count = torch.histc
+
+    @functools.wraps(count)
+    def histc(input: Any, *arguments: Any, **keywords: Any) -> Any:
+        if input.is_floating_point() or "out" in keywords:
+            return count(input, *arguments, **keywords)
+        return count(input.double(), *arguments, **keywords).to(input.dtype)
+
+    replace_function(torch, "histc", histc)
+
+
 def _through_float32(product: Callable[..., Any], slow_types: set[Any]) -> Callable[..., Any]:
     @functools.wraps(product)
     def widened(*factors: Any, **keywords: Any) -> Any:
@@ -73,4 +86,5 @@ def _hasten_half_products() -> None:
 def match_cuda() -> None:
     _add_widening_products()
     _widen_layer_norm()
+    _count_integers()
     _hasten_half_products()

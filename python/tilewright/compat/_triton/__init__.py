@@ -8,11 +8,11 @@ from __future__ import annotations
 from typing import Any
 
 import tilewright
-from tilewright.compat._imports import after_import
+from tilewright.compat._imports import after_import, versions
 from tilewright.compat._triton import _additions
 from tilewright.compat._triton._compile import compile as compile
 
-__version__ = "3.7.1"
+__version__ = versions.get("triton", "3.7.1")
 __all__ = list(tilewright.__all__)
 
 _additions.add()

@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import sys
 from types import FunctionType
+from typing import Any
 
-from tilewright import compiler
+from tilewright import compiler, testing
 from tilewright.compat._triton import _accesses, _cache, _signatures
 from tilewright.compat._triton.backends.compiler import BaseBackend
 
 _LANGUAGE_MODULES = ("language", "language.math", "language.extra.libdevice", "language.extra.cuda")
 
 
+def _summarize_statistics(times: Any, quantiles: Any, return_mode: str) -> Any:
+    return testing._timers._summary(quantiles, return_mode)(list(times))
+
+
 def add() -> None:
+    testing._summarize_statistics = _summarize_statistics  # type: ignore[attr-defined]
     compiler.make_backend = BaseBackend  # type: ignore[attr-defined]
     compiler.triton_key = _cache.triton_key  # type: ignore[attr-defined]
     compiler.ASTSource.make_ir = _accesses.make_ir  # type: ignore[attr-defined]

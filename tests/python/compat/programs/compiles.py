@@ -1,5 +1,7 @@
 """A program that uses `torch.compile`. test_inductor.py runs it under `tilewright run`, on the CPU and on a GPU."""
 
+import os
+
 import pytest
 import torch
 import triton
@@ -7,6 +9,7 @@ import triton.language as tl
 from torch._higher_order_ops import triton_kernel_wrap
 from torch._inductor.utils import run_and_get_code
 from torch.nn import functional
+from torch.nn.attention.flex_attention import flex_attention
 from triton.language import sigmoid
 from triton.language.extra.libdevice import tanh
 
@@ -97,3 +100,12 @@ def test_a_traced_function_sees_the_same_device_as_any_other():
     assert got[0].dtype == torch.bfloat16
     with torch.autocast("cuda", torch.bfloat16):
         assert torch.compile(lambda x: x @ x, backend="aot_eager")(x).dtype == torch.bfloat16
+
+
+@pytest.mark.skipif(not os.environ.get("TILEWRIGHT_TEST_LONG"), reason="scripts/test-torch runs this")
+def test_programs_that_ask_for_templates():
+    layer, x = torch.nn.Linear(64, 64).cuda(), torch.randn(1, 2, 128, 64, device="cuda")
+    with torch.no_grad():
+        torch.testing.assert_close(torch.compile(lambda x: layer(x).relu(), mode="max-autotune")(x), layer(x).relu())
+        got = torch.compile(lambda x: 2 * flex_attention(x, x.cos(), x.sin()))(x)
+    torch.testing.assert_close(got, 2 * functional.scaled_dot_product_attention(x, x.cos(), x.sin()), atol=1e-3, rtol=0)
