@@ -25,7 +25,7 @@ typedef struct tw_variant tw_variant;
 
 enum { TW_MAX_PARAMETERS = 512 };
 
-typedef enum tw_backend { TW_BACKEND_CPU, TW_BACKEND_CUDA } tw_backend;
+typedef enum tw_backend { TW_BACKEND_CPU, TW_BACKEND_CUDA, TW_BACKEND_ASCEND } tw_backend;
 
 /* One for each parameter; set the member of the parameter's type. Narrow floats go as their bits, in `u8` or `u16`. */
 typedef union tw_argument {
@@ -68,8 +68,9 @@ typedef struct tw_options {
     bool separate_multiply_add; /* do not contract a * b + c */
     const uint8_t *ignored;     /* TW_IGNORE_ flags, one byte for each parameter; or NULL */
     tw_checking checking;
+    /* Which needs no device. CUDA: 80, 90 and so on, or 0 for the current device's. Ascend: 2 (A2), 3 (A3) or 950. */
+    int architecture;
     /* CUDA only: */
-    int architecture;    /* 80, 90 and so on, for which no device is needed; 0 for the current device's */
     int warps;           /* a power of two; 0 for 4 */
     int stages;          /* 0 for 3 */
     int register_limit;  /* for each thread; 0 for none */
@@ -81,7 +82,7 @@ typedef struct tw_options {
 
 typedef struct tw_launch {
     int64_t grid[3]; /* an extent of 0 launches nothing */
-    void *stream;    /* CUDA: a CUstream of the calling thread's current device */
+    void *stream;    /* a CUstream, or on Ascend an rtStream_t, of the calling thread's current device */
     int threads;     /* CPU: at most this many, or 0 for all */
     /* For a checked kernel: one for each parameter, read only for pointers; or NULL if none is known. */
     const tw_extent *extents;
@@ -90,9 +91,10 @@ typedef struct tw_launch {
 typedef enum tw_stage {
     TW_STAGE_IR,           /* as written */
     TW_STAGE_OPTIMISED_IR, /* as the back end receives it */
-    TW_STAGE_SOURCE,       /* C or PTX */
-    TW_STAGE_BINARY,       /* what is loaded: a shared object, a cubin, or PTX that the driver will assemble */
-    TW_STAGE_TARGET_IR     /* as the source is printed from it: the GPU level on CUDA, and else the optimised IR */
+    TW_STAGE_SOURCE,       /* C, PTX or Linalg */
+    TW_STAGE_BINARY,       /* what is loaded: a shared object, a cubin, PTX for the driver, or an NPU's ELF */
+    TW_STAGE_TARGET_IR,    /* as the source is printed from it; on the CPU, the optimised IR */
+    TW_STAGE_VENDOR_IR     /* Ascend only: the HIVM that Huawei's compiler makes of the source, or else its complaint */
 } tw_stage;
 
 typedef struct tw_variant_info {
@@ -155,7 +157,7 @@ TW_API bool tw_variant_load(tw_variant *variant, tw_error *error);
 TW_API bool tw_variant_launch(tw_variant *variant, const tw_argument *arguments, const tw_launch *launch,
                               tw_error *error);
 /* The bytes of one stage, with a terminating zero that `size_or_null` does not count; they last as long as the kernel.
- * Only a cubin needs the driver, or else `ptxas`. */
+ * Only a cubin needs the driver, or else `ptxas`; and Ascend's last two stages need the vendor's tools. */
 TW_API const char *tw_variant_stage(tw_variant *variant, tw_stage stage, size_t *size_or_null, tw_error *error);
 TW_API bool tw_variant_describe(tw_variant *variant, tw_variant_info *info, tw_error *error);
 

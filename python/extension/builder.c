@@ -496,6 +496,55 @@ METHOD(check_parallel) {
     Py_RETURN_NONE;
 }
 
+METHOD(target_ascend) {
+    if (!PARSE("") || !tw_is_building(self))
+        return NULL;
+    tw_builder_target_ascend(self->builder);
+    Py_RETURN_NONE;
+}
+
+METHOD(insert) {
+    PyObject *whole_object, *part_object, *sequence;
+    tw_value *whole, *part;
+    axis_list steps;
+    TW_VALUE_LIST(starts);
+    if (!PARSE("OOOO&", &whole_object, &part_object, &sequence, tw_take_axes, &steps) ||
+        !tw_take_value(self, whole_object, &whole) || !tw_take_value(self, part_object, &part) ||
+        !tw_take_values(self, sequence, &starts))
+        return NULL;
+    if (steps.count != starts.count)
+        return PyErr_Format(PyExc_ValueError, "a part needs as many steps as starts");
+    return tw_give_value(self, tw_build_insert(self->builder, whole, part, starts.items, steps.items, starts.count));
+}
+
+METHOD(sort) {
+    PyObject *object;
+    tw_value *tile;
+    int descends;
+    if (!PARSE("Op", &object, &descends) || !tw_take_value(self, object, &tile))
+        return NULL;
+    return tw_give_value(self, tw_build_sort(self->builder, tile, descends));
+}
+
+METHOD(annotate) {
+    PyObject *object;
+    tw_value *value = NULL;
+    const char *name, *setting;
+    if (!PARSE("Oss", &object, &name, &setting) || !tw_is_building(self) ||
+        (object != Py_None && !tw_take_value(self, object, &value)))
+        return NULL;
+    return tw_give_nothing(self, tw_build_annotation(self->builder, value, name, setting));
+}
+
+METHOD(event) {
+    PyObject *object;
+    tw_value *number;
+    const char *action, *units;
+    if (!PARSE("ssO", &action, &units, &object) || !tw_take_value(self, object, &number))
+        return NULL;
+    return tw_give_nothing(self, tw_build_event(self->builder, action, units, number));
+}
+
 /* ---- Ranks ---- */
 
 METHOD(world) {
@@ -525,54 +574,21 @@ METHOD(remote) {
 #define ENTRY(name) \
     { #name, (PyCFunction)method_##name, METH_VARARGS, NULL }
 
-static PyMethodDef methods[] = {ENTRY(locate),
-                                ENTRY(finish),
-                                ENTRY(parameter),
-                                ENTRY(typed),
-                                ENTRY(full),
-                                ENTRY(program_id),
-                                ENTRY(program_count),
-                                ENTRY(range),
-                                ENTRY(elementwise),
-                                ENTRY(cast),
-                                ENTRY(bitcast),
-                                ENTRY(library_call),
-                                ENTRY(assembly),
-                                ENTRY(hint),
-                                ENTRY(broadcast),
-                                ENTRY(reshape),
-                                ENTRY(transpose),
-                                ENTRY(concatenate),
-                                ENTRY(gather),
-                                ENTRY(slice),
-                                ENTRY(histogram),
-                                ENTRY(dot),
-                                ENTRY(load),
-                                ENTRY(store),
-                                ENTRY(atomic),
-                                ENTRY(barrier),
-                                ENTRY(print),
-                                ENTRY(check),
-                                ENTRY(trip_count),
-                                ENTRY(begin_for),
-                                ENTRY(begin_repeat),
-                                ENTRY(begin_map),
-                                ENTRY(end),
-                                ENTRY(begin_reduce),
-                                ENTRY(begin_scan),
-                                ENTRY(begin_if),
-                                ENTRY(enter_branch),
-                                ENTRY(end_if),
-                                ENTRY(abandon),
-                                ENTRY(extern_call),
-                                ENTRY(world),
-                                ENTRY(remote),
-                                ENTRY(lane),
-                                ENTRY(check_parallel),
-                                ENTRY(assume),
-                                ENTRY(dot_scaled),
-                                ENTRY(set_loop_options),
-                                {NULL, NULL, 0, NULL}};
+static PyMethodDef methods[] = {
+    ENTRY(locate),        ENTRY(finish),       ENTRY(parameter),     ENTRY(typed),
+    ENTRY(full),          ENTRY(program_id),   ENTRY(program_count), ENTRY(range),
+    ENTRY(elementwise),   ENTRY(cast),         ENTRY(bitcast),       ENTRY(library_call),
+    ENTRY(assembly),      ENTRY(hint),         ENTRY(broadcast),     ENTRY(reshape),
+    ENTRY(transpose),     ENTRY(concatenate),  ENTRY(gather),        ENTRY(slice),
+    ENTRY(histogram),     ENTRY(dot),          ENTRY(load),          ENTRY(store),
+    ENTRY(atomic),        ENTRY(barrier),      ENTRY(print),         ENTRY(check),
+    ENTRY(trip_count),    ENTRY(begin_for),    ENTRY(begin_repeat),  ENTRY(begin_map),
+    ENTRY(end),           ENTRY(begin_reduce), ENTRY(begin_scan),    ENTRY(begin_if),
+    ENTRY(enter_branch),  ENTRY(end_if),       ENTRY(abandon),       ENTRY(extern_call),
+    ENTRY(world),         ENTRY(remote),       ENTRY(lane),          ENTRY(check_parallel),
+    ENTRY(target_ascend), ENTRY(insert),       ENTRY(sort),          ENTRY(annotate),
+    ENTRY(event),         ENTRY(assume),       ENTRY(dot_scaled),    ENTRY(set_loop_options),
+    {NULL, NULL, 0, NULL}};
 
 static PyObject *builder_create(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
     const char *name;

@@ -8,7 +8,7 @@ int tw_find_slot(const binder_object *binder, PyObject *name) {
     PyObject *answer = PyErr_Occurred() ? NULL : tw_ask_python("is_dialect_option", name);
     bool is_dialect_option = answer == Py_True;
     Py_XDECREF(answer);
-    if (is_dialect_option) /* they change nothing, so the last slot does for them all */
+    if (is_dialect_option) /* the last slot holds them all */
         return binder->slot_count - 1;
     if (!PyErr_Occurred())
         PyErr_Format(PyExc_KeyError, "Keyword argument %S was specified but unrecognised: %U() has no such parameter",
@@ -16,13 +16,19 @@ int tw_find_slot(const binder_object *binder, PyObject *name) {
     return -1;
 }
 
-void tw_fill_slot(tw_call *call, int slot, PyObject *value) {
+bool tw_fill_slot(tw_call *call, int slot, PyObject *name, PyObject *value) {
     const binder_object *binder = call->binder;
+    if (slot == binder->slot_count - 1) {
+        PyObject *earlier = call->slots[slot] ? call->slots[slot] : Py_None;
+        Py_XSETREF(call->slots[slot], PyTuple_Pack(3, name, value, earlier));
+        return call->slots[slot];
+    }
     Py_XSETREF(call->slots[slot], Py_NewRef(value));
     /* A keyword such as num_stages is an option even when the kernel takes it as well. */
     for (int option = TW_FIRST_CODE_OPTION; option < binder->slot_count - binder->parameter_count; option++)
         if (binder->namesakes[option] == slot)
             Py_XSETREF(call->slots[binder->parameter_count + option], Py_NewRef(value));
+    return true;
 }
 
 bool tw_bind(tw_call *call, binder_object *binder, PyObject *const *arguments, Py_ssize_t count, PyObject *keywords) {
@@ -45,7 +51,8 @@ bool tw_bind(tw_call *call, binder_object *binder, PyObject *const *arguments, P
             PyErr_Format(PyExc_TypeError, "%U() got multiple values for argument %R", binder->name, name);
             return false;
         }
-        tw_fill_slot(call, slot, arguments[count + i]);
+        if (!tw_fill_slot(call, slot, name, arguments[count + i]))
+            return false;
     }
     return true;
 }

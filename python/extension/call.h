@@ -36,8 +36,9 @@ bool tw_bind(tw_call *call, binder_object *binder, PyObject *const *arguments, P
 void tw_release_call(tw_call *call);
 /* -1 with an exception set for an unknown name. */
 int tw_find_slot(const binder_object *binder, PyObject *name);
-/* Give a slot a value, as a keyword would. */
-void tw_fill_slot(tw_call *call, int slot, PyObject *value);
+/* Give a slot a value, as the keyword `name` would. The last, for a dialect's options, holds a chain of tuples: a name,
+ * its value, and what was there before or None. */
+bool tw_fill_slot(tw_call *call, int slot, PyObject *name, PyObject *value);
 /* The values given so far and the defaults of the rest, by name. */
 PyObject *tw_call_as_dict(const tw_call *call);
 /* Read one parameter's slot, naming it in any error. */

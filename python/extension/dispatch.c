@@ -87,6 +87,10 @@ static bool read_grid(const tw_call *call, PyObject *given, int64_t grid[3]) {
 
 static bool check_devices(const tw_call *call, const tw_reading *reading) {
     const char *format = "the arguments of %U() are on different devices: %R is on cuda:%d and %R is on %s";
+    if (tw_max(reading->gpu, reading->other_gpu) >= TW_DEVICE_NPU &&
+        (reading->other_gpu >= 0 || reading->has_host_array))
+        return refuse("the arguments of %U() are on different devices: some are on an NPU, and some are not",
+                      call->binder->name);
     if (reading->other_gpu >= 0) {
         char other[32];
         snprintf(other, sizeof other, "cuda:%d", reading->other_gpu);

@@ -67,7 +67,8 @@ static PyObject *describe_variant(variant_object *self, PyObject *unused) {
     bool succeeded = set_out(&trip, self->owner->device) && tw_variant_describe(self->variant, &info, &trip.error);
     if (!come_back(&trip, succeeded))
         return NULL;
-    const char *entry = info.architecture ? tw_notes_of(self->variant)->entry : "";
+    const char *entry =
+        self->owner->kernel->options.backend == TW_BACKEND_CUDA ? tw_notes_of(self->variant)->entry : "";
     return Py_BuildValue("{ss ss si si si si si si sN sN}", "hash", info.hash, "entry", entry, "threads", info.threads,
                          "shared_bytes", info.shared_bytes, "stages", info.stages, "registers", info.registers,
                          "local_bytes", info.local_bytes, "thread_limit", info.thread_limit, "module",
@@ -157,29 +158,21 @@ static tw_kernel *make_kernel(PyObject *function, const tw_options *options, Py_
 }
 
 static PyObject *create_kernel(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"function",
-                            "ignored",
-                            "device",
-                            "architecture",
-                            "warps",
-                            "stages",
-                            "register_limit",
-                            "separate_multiply_add",
-                            "is_cooperative",
-                            "checking",
-                            "is_plain",
-                            "ptxas",
-                            NULL};
+    static char *names[] = {"function",       "ignored",  "device",         "architecture",
+                            "warps",          "stages",   "register_limit", "separate_multiply_add",
+                            "is_cooperative", "checking", "is_plain",       "ptxas",
+                            "for_ascend",     NULL};
     PyObject *function = NULL;
     Py_ssize_t ignored_count = 0;
     tw_options options = {0};
     const char *ptxas = "";
-    int device = 0, separate = 0, is_cooperative = 0, checking = 0, is_plain = 0;
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "Oy#iiiiippi|py", names, &function, &options.ignored,
+    int device = 0, separate = 0, is_cooperative = 0, checking = 0, is_plain = 0, for_ascend = 0;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "Oy#iiiiippi|pyp", names, &function, &options.ignored,
                                      &ignored_count, &device, &options.architecture, &options.warps, &options.stages,
-                                     &options.register_limit, &separate, &is_cooperative, &checking, &is_plain, &ptxas))
+                                     &options.register_limit, &separate, &is_cooperative, &checking, &is_plain, &ptxas,
+                                     &for_ascend))
         return NULL;
-    options.backend = device == TW_DEVICE_CPU ? TW_BACKEND_CPU : TW_BACKEND_CUDA;
+    options.backend = for_ascend ? TW_BACKEND_ASCEND : device == TW_DEVICE_CPU ? TW_BACKEND_CPU : TW_BACKEND_CUDA;
     options.separate_multiply_add = separate;
     options.is_cooperative = is_cooperative;
     options.checking = (tw_checking)checking;

@@ -1,6 +1,7 @@
 /* module.c: tilewright._core, the part of the package that is written in C. _core.pyi lists what it holds. */
 #include "arguments.h"
 #include "arrays.h"
+#include "ascend.h"
 #include "binder.h"
 #include "builder.h"
 #include "constants.h"
@@ -21,7 +22,7 @@ PyMODINIT_FUNC PyInit__core(void) {
     if (module && (tw_add_builder_type(module) || tw_add_array_functions(module) || tw_add_argument_functions(module) ||
                    tw_add_device_functions(module) || tw_add_kernel_types(module) || tw_add_binder_type(module) ||
                    tw_add_runner_type(module) || tw_add_world_type(module) || tw_add_profiling_functions(module) ||
-                   tw_add_constants(module) || tw_prepare_launch_type()))
+                   tw_add_constants(module) || tw_add_ascend_functions(module) || tw_prepare_launch_type()))
         Py_CLEAR(module);
     return module;
 }

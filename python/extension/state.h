@@ -8,6 +8,7 @@
 
 /* A device is the index of a GPU, or one of these. */
 enum { TW_DEVICE_CPU = -1, TW_DEVICE_ANY = -2, TW_DEVICE_NONE = -3 /* of a MockTensor */ };
+enum { TW_DEVICE_NPU = 1 << 16 }; /* plus the index of an NPU */
 
 typedef struct tw_extension_state {
     tw_context *context; /* lasts as long as the process, since other threads may be launching while Python exits */
@@ -23,7 +24,7 @@ extern tw_extension_state tw_state;
 /* Call a function of tilewright.runtime._arguments, which handles whatever is too rare to be worth C. */
 PyObject *tw_ask_python(const char *function, PyObject *argument_or_null);
 
-/* Make `device` current if it is a GPU; tw_leave undoes that. Neither needs the GIL. */
+/* Make `device` current if it is a GPU or an NPU; tw_leave undoes that for a GPU. Neither needs the GIL. */
 bool tw_enter(int device, tw_visit *visit, tw_error *error);
 void tw_leave(tw_visit visit);
 

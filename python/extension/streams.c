@@ -9,7 +9,7 @@ static bool take_handle(PyObject *number_or_null, void **stream) {
 }
 
 static bool find_current(int device, void **stream) {
-    PyObject *index = tw_state.stream_getter ? PyLong_FromLong(device) : NULL;
+    PyObject *index = tw_state.stream_getter && device < TW_DEVICE_NPU ? PyLong_FromLong(device) : NULL;
     bool succeeded = take_handle(index ? PyObject_CallOneArg(tw_state.stream_getter, index) : NULL, stream);
     Py_XDECREF(index);
     return succeeded;
@@ -36,7 +36,7 @@ bool tw_choose_stream(tw_reading *reading, PyObject *option_or_null, int device,
         return find_current(device, stream);
     }
     int count = 0;
-    for (int i = 0; i < reading->stream_count; i++)
+    for (int i = 0; device < TW_DEVICE_NPU && i < reading->stream_count; i++) /* only CUDA streams are joined */
         if (!are_same(reading->streams[i], *stream))
             reading->streams[count++] = reading->streams[i];
     reading->stream_count = count;

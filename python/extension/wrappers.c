@@ -93,7 +93,8 @@ static outcome apply_settings(tw_call *call, PyObject *settings) {
             return FAILED;
         if (call->slots[slot])
             return DECLINED;
-        tw_fill_slot(call, slot, PyTuple_GET_ITEM(settings, i + 1));
+        if (!tw_fill_slot(call, slot, PyTuple_GET_ITEM(settings, i), PyTuple_GET_ITEM(settings, i + 1)))
+            return FAILED;
     }
     return DONE;
 }
@@ -129,9 +130,7 @@ static outcome apply_heuristics(tw_call *call, PyObject *owner, PyObject *grid) 
         Py_INCREF(function);
         int slot = tw_find_slot(call->binder, name);
         PyObject *value = slot < 0 ? NULL : PyObject_CallOneArg(function, known);
-        if (value && PyDict_SetItem(known, name, value) == 0)
-            tw_fill_slot(call, slot, value);
-        else
+        if (!value || PyDict_SetItem(known, name, value) < 0 || !tw_fill_slot(call, slot, name, value))
             result = FAILED;
         Py_XDECREF(value);
         Py_DECREF(function);

@@ -22,7 +22,7 @@ def _add_program_options(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--ascend",
         choices=("a2", "a3", "950"),
-        help="follow Triton-Ascend's rules, and refuse kernels that this NPU could not run",
+        help="follow Triton-Ascend's rules, and compile each kernel for this NPU too, to refuse what it could not run",
     )
     command.add_argument(
         "--dump", metavar="FOLDER", help="write each stage of every kernel there, with line information"

@@ -19,7 +19,7 @@ import tilewright.language as tl
 from tilewright import _cache_folder, _core, _switch
 from tilewright.errors import InternalError, TilewrightError
 from tilewright.language.extra import libdevice
-from tilewright.runtime import _gpu
+from tilewright.runtime import _gpu, _npu
 
 OK, ABSENT, BROKEN = "ok", "absent", "broken"
 
@@ -113,6 +113,26 @@ def _mpi() -> Iterator[Finding]:
         yield Finding(ABSENT, str(error), "Only for ranks on several nodes. Name it in TILEWRIGHT_MPI_LIBRARY")
 
 
+def _ascend() -> Iterator[Finding]:
+    if compiler := _npu.compiler():
+        from tilewright.compiler import ASTSource, GPUTarget, compile
+
+        compile(ASTSource(tilewright.jit(_trial), {"out": "*i32"}, {"WITH_LIBRARY": False}), GPUTarget("npu", "a2", 0))
+        yield Finding(OK, f"{compiler}; a trial kernel reached HIVM")
+    else:
+        advice = 'Only to check kernels for an NPU. pip install "tilewright[ascend]"'
+        yield Finding(ABSENT, "no bishengir-compile, so buffers are only estimated", advice)
+    warning = "Tilewright's launch for an NPU has never run on one"
+    if not _npu.is_enabled():
+        yield Finding(
+            ABSENT, f"{warning}, and is off", "With the CANN toolkit and torch_npu, TILEWRIGHT_NPU=1 tries it"
+        )
+    elif not (shutil.which("hivmc") or shutil.which("hivmc-a5")):
+        yield Finding(BROKEN, f"no hivmc on the PATH. {warning}", "Set up the CANN toolkit, or unset TILEWRIGHT_NPU")
+    else:
+        yield Finding(OK, f"the runtime loads, for an {_core.npu_part()}. {warning}: check its results")
+
+
 def _torch() -> Iterator[Finding]:
     try:
         yield Finding(OK, importlib.metadata.version("torch"))
@@ -150,6 +170,7 @@ _EXAMINATIONS = {
     "compiler": _compiler,
     "CPU": _cpu,
     "CUDA": _gpus,
+    "Ascend": _ascend,
     "MPI": _mpi,
     "PyTorch": _torch,
     "Triton": _triton,

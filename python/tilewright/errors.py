@@ -155,7 +155,10 @@ def _from_library(status: int, raw_message: bytes, raw_file: bytes, line: int, c
     if status == _core.TW_ERROR_RESOURCES:
         # Such messages give what is needed before what there is.
         required, limit = [*map(int, re.findall(r"\b\d+\b", message)), None, None][:2]
-        name = next((name for name in ("shared memory", "registers", "threads") if name in message), "resources")
+        name = next(
+            (name for name in ("shared memory", "registers", "threads", "UB", "L1", "L0C") if name in message),
+            "resources",
+        )
         shortage = OutOfResources(required, limit, name)
         shortage._text = f"out of resource: {text}"
         return shortage

@@ -13,6 +13,8 @@ enum { LANES = 2 };
 static void check_lane_count(tw_builder *builder, tw_op *loop) {
     tw_value *trips = loop->operands[0];
     if (trips->kind != TW_VALUE_CONSTANT) {
+        if (builder->is_for_ascend) /* the lanes then take turns */
+            return;
         tw_cursor cursor = tw_cursor_before(builder->cursor.function, loop);
         tw_value *fits = tw_emit_with_integer(&cursor, TW_OP_LE, trips, LANES);
         const char *message = "a parallel loop with bind_sub_block=True has more than 2 iterations";
@@ -114,5 +116,7 @@ bool tw_builder_check_parallel(tw_builder *builder, bool binds_lanes) {
         check_memory(builder->cursor.function, loop);
     }
     check_computation(builder->cursor.function, loop);
+    loop->attributes.parallel = builder->is_for_ascend;
+    loop->attributes.sub_blocks = builder->is_for_ascend && binds_lanes;
     return true;
 }

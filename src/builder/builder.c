@@ -42,7 +42,9 @@ static bool close_kernel(tw_builder *builder) {
     if (builder->depth)
         TW_REFUSE(builder, "a region is still open");
     tw_emit_op(&builder->cursor, TW_OP_YIELD, NULL, 0, NULL);
-    if (builder->lane)
+    if (builder->lane && builder->is_for_ascend && tw_uses_cube(builder->cursor.function))
+        builder->lane->op->opcode = TW_OP_LANE;
+    else if (builder->lane)
         tw_expand_lanes(builder->cursor.function, builder->lane);
     tw_verify(builder->cursor.function, TW_ERROR_PROGRAM);
     tw_record_parameter_access(builder->cursor.function);

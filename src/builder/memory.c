@@ -115,7 +115,8 @@ tw_value *tw_build_atomic(tw_builder *builder, tw_atomic kind, tw_value *pointer
         TW_REFUSE(builder, "this atomic operation does not support %s", tw_describe(builder, tw_element_type(type)));
     tw_attributes attributes = {
         .atomic = kind, .ordering = access ? access->ordering : 0, .scope = access ? access->scope : 0};
-    if (is_extremum && tw_is_float(type))
+    attributes.on_floats = is_extremum && tw_is_float(type) && builder->is_for_ascend;
+    if (is_extremum && tw_is_float(type) && !attributes.on_floats)
         return build_float_extremum(builder, operands, attributes);
     return tw_cast_value(builder, emit_access(builder, TW_OP_ATOMIC, operands, 3 + compares, &attributes),
                          tw_pointee_type(pointer->type));

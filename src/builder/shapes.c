@@ -77,6 +77,22 @@ static tw_value *clamp_index(tw_builder *builder, tw_value *index, int64_t lowes
     return tw_emit_with_integer(cursor, TW_OP_MIN, index, highest);
 }
 
+tw_attributes tw_place_part(tw_builder *builder, tw_type whole, tw_type part, tw_value *const *starts,
+                            const int32_t *steps, tw_value **clamped) {
+    tw_attributes attributes = {0};
+    for (int axis = 0; axis < whole.rank; axis++) {
+        tw_value *start = tw_settle(builder, starts[axis]);
+        int64_t span = (int64_t)(part.shape[axis] - 1) * steps[axis];
+        int64_t lowest = tw_max(0, -span), highest = whole.shape[axis] - 1 - tw_max(0, span);
+        int64_t known = start->kind == TW_VALUE_CONSTANT ? tw_constant_integer(start) : lowest;
+        if (start->type.rank || !steps[axis] || known < lowest || known > highest)
+            TW_REFUSE(builder, "the slice does not lie within axis %d of %s", axis, tw_describe(builder, whole));
+        clamped[axis] = clamp_index(builder, start, lowest, highest);
+        attributes.list[axis] = steps[axis];
+    }
+    return attributes;
+}
+
 tw_value *tw_build_slice(tw_builder *builder, tw_value *value, tw_value *const *starts, const int32_t *sizes,
                          const int32_t *steps, int rank) {
     TW_ENTER(builder, NULL);
@@ -85,17 +101,7 @@ tw_value *tw_build_slice(tw_builder *builder, tw_value *value, tw_value *const *
     if (rank != whole.rank)
         TW_REFUSE(builder, "a slice of %s needs %d axes, not %d", tw_describe(builder, whole), whole.rank, rank);
     tw_type type = tw_checked_tile(builder, whole, sizes, rank);
-    tw_attributes attributes = {0};
-    for (int axis = 0; axis < rank; axis++) {
-        tw_value *start = tw_settle(builder, starts[axis]);
-        int64_t span = (int64_t)(sizes[axis] - 1) * steps[axis];
-        int64_t lowest = tw_max(0, -span), highest = whole.shape[axis] - 1 - tw_max(0, span);
-        int64_t known = start->kind == TW_VALUE_CONSTANT ? tw_constant_integer(start) : lowest;
-        if (start->type.rank || !steps[axis] || known < lowest || known > highest)
-            TW_REFUSE(builder, "the slice does not lie within axis %d of %s", axis, tw_describe(builder, whole));
-        operands[1 + axis] = clamp_index(builder, start, lowest, highest);
-        attributes.list[axis] = steps[axis];
-    }
+    tw_attributes attributes = tw_place_part(builder, whole, type, starts, steps, operands + 1);
     return tw_emit(&builder->cursor, TW_OP_SLICE, type, operands, 1 + rank, &attributes);
 }
 

@@ -10,6 +10,7 @@ struct tw_builder {
     tw_error error;
     int depth;      /* of open regions */
     tw_value *lane; /* see ascend/cores.h, for the next too */
+    bool is_for_ascend;
 };
 
 /* Opens every public call: refuses to go on after an error, and catches the next one. */
@@ -48,6 +49,9 @@ tw_type tw_checked_type(tw_builder *builder, tw_type type);
 tw_type tw_checked_tile(tw_builder *builder, tw_type element, const int32_t *shape, int rank);
 /* An axis of `type`, counted from the end if negative. */
 int tw_checked_axis(tw_builder *builder, tw_type type, int axis);
+/* The starts and the steps of a part of `whole`, checked and clamped as for tw_build_slice. */
+tw_attributes tw_place_part(tw_builder *builder, tw_type whole, tw_type part, tw_value *const *starts,
+                            const int32_t *steps, tw_value **clamped);
 /* Broadcast the values together, in place, and return their shape. */
 tw_type tw_broadcast_together(tw_builder *builder, tw_value **values, int count);
 /* Broadcast to exactly this shape, or refuse in the name of `role`. */

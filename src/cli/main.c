@@ -1,4 +1,4 @@
-/* main.c: twc, the compiler as a command. IR text in; IR after any pass, C, PTX or a shared object out.
+/* main.c: twc, the compiler as a command. IR text in; IR after any pass, C, PTX, Linalg or a shared object out.
  *
  * It trusts the promises that the text makes of its parameters, as the runtime trusts those that it reads off a
  * launch's arguments. So a dumped variant compiles here to the code that it had there.
@@ -9,8 +9,10 @@
 #include <string.h>
 
 #include "analysis/effects.h"
+#include "ascend/cores.h"
 #include "cli/options.h"
 #include "gpu/remarks.h"
+#include "runtime/ascend/compiler.h"
 #include "runtime/kernel.h"
 #include "support/text.h"
 
@@ -20,6 +22,7 @@ typedef struct job {
     tw_text input;
     tw_function *function;
     const char *source; /* any product that is text but not IR, in the function's arena */
+    tw_vendor_output vendor;
 } job;
 
 static bool is_standard_stream(const char *path) {
@@ -77,13 +80,51 @@ static void run_pass(const job *j, twc_pass pass) {
     tw_verify(j->function, TW_ERROR_INTERNAL);
 }
 
+static void compile_for_ascend(job *j) {
+    const twc_options *options = &j->options;
+    for (const tw_ascend_pass *pass = tw_ascend_pipeline; pass->name; pass++) {
+        pass->run(j->function, options->chip);
+        if (options->traces)
+            trace(j, pass->name);
+        tw_verify(j->function, TW_ERROR_INTERNAL);
+    }
+    j->source = tw_ascend_emit(j->function, options->chip, options->with_lines || options->product == TWC_HIVM);
+    tw_remarks remarks = tw_ascend_remarks(j->function, options->chip);
+    for (int i = 0; options->product == TWC_LINALG && i < remarks.list.count; i++) {
+        tw_location at = remarks.list.items[i].location;
+        fprintf(stderr, "%s:%d:%d: warning: %s\n", at.file ? at.file : options->input, at.line, at.column,
+                remarks.list.items[i].text);
+    }
+}
+
+static void explain_refusal(void *data) {
+    job *j = data;
+    tw_fail_as_vendor(j->function, j->options.chip, j->vendor.log.data);
+}
+
+static bool write_hivm(job *j, tw_error *error) {
+    tw_tool compiler;
+    bool is_written = tw_find_ascend_compiler(NULL, &compiler, error) &&
+                      tw_run_ascend_compiler(&compiler, j->source, &j->vendor, error) &&
+                      (j->vendor.hivm.data || tw_protect(j->function->arena, error, explain_refusal, j)) &&
+                      write_output(j->options.output, j->vendor.hivm.data, j->vendor.hivm.size, error);
+    free(j->vendor.hivm.data);
+    free(j->vendor.binary.data);
+    free(j->vendor.log.data);
+    return is_written;
+}
+
 static void compile(void *data) {
     job *j = data;
     const twc_options *options = &j->options;
     tw_record_parameter_access(j->function);
     for (int i = 0; i < options->pass_count; i++)
         run_pass(j, options->passes[i]);
-    if (options->product == TWC_PTX || options->product == TWC_GPU_IR) {
+    if (options->product != TWC_IR && options->product < TWC_ASCEND_IR)
+        tw_refuse_ascend_ops(j->function);
+    if (options->product >= TWC_ASCEND_IR) {
+        compile_for_ascend(j);
+    } else if (options->product == TWC_PTX || options->product == TWC_GPU_IR) {
         tw_gpu gpu = tw_cuda_start(j->function, &options->cuda);
         tw_gpu_lower(&gpu, after_gpu_pass, j);
         j->source = options->product == TWC_PTX ? tw_cuda_emit(&gpu).ptx : NULL;
@@ -126,7 +167,9 @@ static bool run(job *j, tw_error *error) {
         return false;
     switch (options->product) {
     case TWC_IR:
+    case TWC_ASCEND_IR:
     case TWC_GPU_IR: return write_ir(j, error);
+    case TWC_HIVM: return write_hivm(j, error);
     case TWC_SHARED_OBJECT: return write_shared_object(j, error);
     default: return write_output(options->output, j->source, strlen(j->source), error);
     }

@@ -17,7 +17,8 @@ static const char usage[] =
     "\n"
     "  -o, --output FILE         where to write; standard output by default\n"
     "      --emit KIND           ir, c, ptx, so, plan (the CPU's), gpu (the IR after the GPU's passes),\n"
-    "                            cpu-remarks or gpu-remarks; by default FILE's suffix, or else ir\n"
+    "                            cpu-remarks, gpu-remarks, or for Ascend mlir, ascend (the IR after its\n"
+    "                            passes) or hivm (by bishengir-compile); by default FILE's suffix, or else ir\n"
     "      --after PASS          stop the pipeline after this pass first runs (ir only)\n"
     "      --passes A,B,...      run these passes and not the pipeline; '' runs none (ir only)\n"
     "      --trace               print the IR to standard error after each pass\n"
@@ -26,9 +27,10 @@ static const char usage[] =
     "      --isa NAME            the CPU's instruction set; this machine's by default\n"
     "      --architecture N      the GPU's, such as 80; 90 by default\n"
     "      --warps N, --stages N 4 and 3 by default\n"
+    "      --chip NAME           the Ascend chip: a2, which is the default, a3 or 950\n"
     "  -h, --help\n";
 
-enum { EMIT = 256, AFTER, PASSES, TRACE, LINES, SEPARATE, ISA, ARCHITECTURE, WARPS, STAGES };
+enum { EMIT = 256, AFTER, PASSES, TRACE, LINES, SEPARATE, ISA, ARCHITECTURE, WARPS, STAGES, CHIP };
 
 static const struct option known_options[] = {{"output", required_argument, NULL, 'o'},
                                               {"emit", required_argument, NULL, EMIT},
@@ -41,6 +43,7 @@ static const struct option known_options[] = {{"output", required_argument, NULL
                                               {"architecture", required_argument, NULL, ARCHITECTURE},
                                               {"warps", required_argument, NULL, WARPS},
                                               {"stages", required_argument, NULL, STAGES},
+                                              {"chip", required_argument, NULL, CHIP},
                                               {"help", no_argument, NULL, 'h'},
                                               {0}};
 
@@ -51,7 +54,10 @@ static const char *const product_names[] = {[TWC_IR] = "ir",
                                             [TWC_CPU_PLAN] = "plan",
                                             [TWC_GPU_IR] = "gpu",
                                             [TWC_CPU_REMARKS] = "cpu-remarks",
-                                            [TWC_GPU_REMARKS] = "gpu-remarks"};
+                                            [TWC_GPU_REMARKS] = "gpu-remarks",
+                                            [TWC_ASCEND_IR] = "ascend",
+                                            [TWC_LINALG] = "mlir",
+                                            [TWC_HIVM] = "hivm"};
 
 static _Noreturn TW_PRINTF(1, 2) void refuse(const char *format, ...) {
     va_list arguments;
@@ -164,6 +170,11 @@ twc_options twc_parse_options(int count, char **words) {
         case ARCHITECTURE: options.cuda.architecture = parse_number("architecture", 80, 999); break;
         case WARPS: options.cuda.warps = parse_number("warps", 1, 32); break;
         case STAGES: options.cuda.stages = parse_number("stages", 1, 16); break;
+        case CHIP:
+            options.chip = strlen(optarg) <= strlen("950") ? tw_chip_named(optarg) : NULL;
+            if (!options.chip)
+                refuse("--chip takes a2, a3 or 950, not '%s'", optarg);
+            break;
         case 'h': help();
         default: exit(2); /* getopt has said why */
         }
@@ -174,6 +185,7 @@ twc_options twc_parse_options(int count, char **words) {
         refuse("--warps takes a power of two");
     if (options.cpu.isa == TW_ISA_COUNT)
         options.cpu.isa = host_isa();
+    options.chip = options.chip ? options.chip : tw_chip_named("a2");
     options.input = words[optind];
     options.product = choose_product(product, options.output);
     options.cuda.shared_limit = tw_shared_limit_of(options.cuda.architecture);

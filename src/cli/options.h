@@ -2,6 +2,7 @@
 #ifndef TW_CLI_OPTIONS_H
 #define TW_CLI_OPTIONS_H
 
+#include "ascend/ascend.h"
 #include "cpu/cpu.h"
 #include "cuda/cuda.h"
 #include "passes/passes.h"
@@ -16,7 +17,10 @@ typedef enum twc_product {
     TWC_CPU_PLAN,
     TWC_GPU_IR,
     TWC_CPU_REMARKS,
-    TWC_GPU_REMARKS
+    TWC_GPU_REMARKS,
+    TWC_ASCEND_IR, /* the rest are for Ascend */
+    TWC_LINALG,
+    TWC_HIVM
 } twc_product;
 
 /* One of the two is NULL. */
@@ -34,6 +38,7 @@ typedef struct twc_options {
     bool traces, with_lines;
     tw_cpu_options cpu;
     tw_gpu_options cuda;
+    const tw_chip *chip;
 } twc_options;
 
 /* Exits after --help, or with status 2 after a mistake. */

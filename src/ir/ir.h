@@ -30,7 +30,8 @@ enum {
     TW_OP_READS = 8,
     TW_OP_WRITES = 16,
     TW_OP_HAS_EFFECT = 32, /* other than a write to global memory */
-    TW_OP_IS_GPU = 64
+    TW_OP_IS_GPU = 64,
+    TW_OP_IS_ASCEND = 128
 };
 
 typedef struct tw_op_info {

@@ -53,6 +53,9 @@ static const tw_attribute_syntax forms[TW_ATTRIBUTE_COUNT] = {
     [TW_ATTRIBUTE_unit] = CHOICES(units),
     [TW_ATTRIBUTE_trips] = CHOICES(trips),
     [TW_ATTRIBUTE_turn] = CHOICES(turns),
+    [TW_ATTRIBUTE_on_floats] = {.is_flag = true},
+    [TW_ATTRIBUTE_parallel] = {.is_flag = true},
+    [TW_ATTRIBUTE_sub_blocks] = {.is_flag = true},
     [TW_ATTRIBUTE_realigns] = {.is_flag = true},
     [TW_ATTRIBUTE_is_natural] = {.is_flag = true},
     [TW_ATTRIBUTE_is_widening] = {.is_flag = true},
@@ -98,6 +101,7 @@ void tw_set_attribute(tw_attributes *attributes, int attribute, int32_t value) {
 const char *tw_list_name(tw_opcode opcode) {
     switch (opcode) {
     case TW_OP_TRANSPOSE: return "order";
+    case TW_OP_INSERT:
     case TW_OP_SLICE: return "steps";
     case TW_OP_HINT: return "amounts";
     case TW_OP_SHARED_STORE:

@@ -212,21 +212,25 @@ static void check_concatenate(const tw_verifier *v) {
     require_result(v, type);
 }
 
-static void check_slice(const tw_verifier *v) {
+/* The starts are the op's last operands. */
+static void require_part(const tw_verifier *v, tw_type from, tw_type to) {
     const tw_op *op = v->op;
-    tw_require(v, op->operand_count > 0 && op->operand_count == 1 + operand(v, 0).rank,
-               "expected a tile, then a start for each axis");
-    require_same_element(v);
-    tw_type from = operand(v, 0), to = result(v);
     tw_require(v, from.rank == to.rank, "the rank cannot change");
     for (int axis = 0; axis < from.rank; axis++) {
-        const tw_value *start = op->operands[1 + axis];
+        const tw_value *start = op->operands[op->operand_count - from.rank + axis];
         tw_require(v, is_one(start->type, TW_I32), "a start must be an i32 scalar");
         int64_t span = (int64_t)(to.shape[axis] - 1) * op->attributes.list[axis];
         int64_t first = start->kind == TW_VALUE_CONSTANT ? tw_constant_integer(start) : tw_max(-span, 0);
         tw_require(v, tw_min(first, first + span) >= 0 && tw_max(first, first + span) < from.shape[axis],
                    "the slice leaves the tile");
     }
+}
+
+static void check_slice(const tw_verifier *v) {
+    tw_require(v, v->op->operand_count > 0 && v->op->operand_count == 1 + operand(v, 0).rank,
+               "expected a tile, then a start for each axis");
+    require_same_element(v);
+    require_part(v, operand(v, 0), result(v));
 }
 
 static void check_gather(const tw_verifier *v) {
@@ -324,7 +328,10 @@ static void check_store(const tw_verifier *v) {
 
 static void require_atomic_element(const tw_verifier *v, tw_type type) {
     tw_atomic kind = (tw_atomic)v->op->attributes.atomic;
-    if (kind == TW_ATOMIC_ADD)
+    if (v->op->attributes.on_floats)
+        tw_require(v, (kind == TW_ATOMIC_MIN || kind == TW_ATOMIC_MAX) && is_number(type) && tw_is_float(type),
+                   "`on_floats` is for a min or a max of floats");
+    else if (kind == TW_ATOMIC_ADD)
         tw_require(v, is_number(type), "an atomic add needs integers, or floats of 16 bits or more");
     else if (kind != TW_ATOMIC_EXCHANGE && kind != TW_ATOMIC_COMPARE_EXCHANGE)
         tw_require(v, tw_is_integer(type), "this atomic needs integers");
@@ -561,6 +568,35 @@ static void check_yield(const tw_verifier *v) {
     require_no_result(v);
     tw_require(v, !v->op->next, "a yield must end its region");
     tw_require(v, v->op->parent->owner || v->op->operand_count == 0, "a kernel yields nothing");
+}
+
+/* ---- For Ascend ---- */
+
+static void check_insert(const tw_verifier *v) {
+    tw_require(v, v->op->operand_count > 2 && v->op->operand_count == 2 + operand(v, 0).rank,
+               "expected a tile, a part, then a start for each axis");
+    require_result(v, operand(v, 0));
+    tw_require(v, tw_same_element(operand(v, 0), operand(v, 1)), "the part must have the tile's element type");
+    require_part(v, operand(v, 0), operand(v, 1));
+    for (int axis = 0; axis < result(v).rank; axis++)
+        tw_require(v, v->op->attributes.list[axis] > 0, "the steps must be positive");
+}
+
+static void check_sort(const tw_verifier *v) {
+    check_same(v);
+    tw_require(v, result(v).rank && is_number(result(v)), "expected a tile of numbers");
+}
+
+static void check_annotate(const tw_verifier *v) {
+    require_no_result(v);
+    tw_require(v, v->op->operand_count <= 1, "expected one value, or none");
+    tw_require(v, v->op->attributes.text && *v->op->attributes.text, "the name is missing");
+}
+
+static void check_event(const tw_verifier *v) {
+    require_no_result(v);
+    tw_require(v, is_one(operand(v, 0), TW_I32), "the event's number must be one i32");
+    tw_require(v, v->op->attributes.text && v->op->attributes.constraints, "the action or the units are missing");
 }
 
 static void check_gpu(const tw_verifier *v) {

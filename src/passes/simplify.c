@@ -156,7 +156,7 @@ static bool simplify_op(simplifier *self, tw_op *op) {
     }
     if (tw_is_view_op(op))
         clamp_intervals(self->function, op);
-    if (op->operand_count && tw_op_has(op, TW_OP_READS | TW_OP_WRITES))
+    if (tw_is_pointer_access(op) || (tw_is_view_op(op) && tw_op_has(op, TW_OP_READS | TW_OP_WRITES)))
         return resolve_dead_access(op);
     if (op->opcode == TW_OP_ASSERT || op->opcode == TW_OP_REPORT)
         return tw_is_integer_constant(op->operands[0], op->opcode == TW_OP_ASSERT);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "runtime/ascend/library.h"
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/nvrtc.h"
 #include "runtime/files.h"
@@ -67,7 +68,9 @@ void tw_context_destroy(tw_context *context) {
         tw_cpu_device_destroy(context->cpu);
     tw_driver_destroy(context->driver);
     tw_nvrtc_destroy(context->nvrtc);
+    tw_npu_destroy(context->npu);
     free(context->spare_ptxas);
+    free(context->spare_ascend_compiler);
     pthread_mutex_destroy(&context->lock);
     free(context);
 }

@@ -19,6 +19,8 @@ struct tw_context {
     struct tw_world *_Atomic world;      /* the one that it has joined */
     struct tw_world *_Atomic lone_world; /* its own, for kernels that wait when it has joined none */
     char *_Atomic spare_ptxas;           /* a path to try last, from malloc; set at most once */
+    struct tw_npu_library *_Atomic npu;
+    char *_Atomic spare_ascend_compiler; /* as `spare_ptxas` */
 };
 
 tw_cpu_device *tw_context_cpu(tw_context *context, tw_error *error);

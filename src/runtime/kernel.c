@@ -11,6 +11,7 @@
 #include <string.h>
 
 #include "analysis/ranks.h"
+#include "ascend/ascend.h"
 #include "passes/passes.h"
 #include "runtime/checking.h"
 
@@ -72,6 +73,17 @@ static bool settle_cuda_options(tw_kernel *kernel, tw_error *error) {
                         options->architecture);
 }
 
+static bool settle_ascend_options(tw_kernel *kernel, tw_error *error) {
+    tw_options options = kernel->options;
+    kernel->target = &tw_ascend_target;
+    kernel->options = (tw_options){.backend = TW_BACKEND_ASCEND, .architecture = options.architecture};
+    if (options.checking)
+        return tw_set_error(error, TW_ERROR_UNSUPPORTED, "a kernel for Ascend cannot be checked; check it on the CPU");
+    return tw_chip_numbered(options.architecture) ||
+           tw_set_error(error, TW_ERROR_ARGUMENT, "an Ascend architecture is 2, 3 or 950, not %d",
+                        options.architecture);
+}
+
 tw_kernel *tw_kernel_create(tw_context *context, const tw_function *function, const tw_options *options_or_null,
                             tw_error *error) {
     tw_options options = options_or_null ? *options_or_null : (tw_options){0};
@@ -100,7 +112,9 @@ tw_kernel *tw_kernel_create(tw_context *context, const tw_function *function, co
     for (int i = 0; i < count; i++)
         kernel->probes[i] = make_probe(tw_function_parameter_type(function, i), options.backend,
                                        options.ignored ? options.ignored[i] : 0);
-    if ((options.backend == TW_BACKEND_CUDA ? settle_cuda_options : settle_cpu_options)(kernel, error)) {
+    if ((options.backend == TW_BACKEND_CUDA     ? settle_cuda_options
+         : options.backend == TW_BACKEND_ASCEND ? settle_ascend_options
+                                                : settle_cpu_options)(kernel, error)) {
         kernel->function = tw_function_copy(function);
         if (kernel->function)
             return kernel;

@@ -10,7 +10,7 @@
 /* What a variant relies on about one argument, as a byte. */
 enum { TW_FACT_DIVISOR_LOG2 = 7, TW_FACT_ONE = 8, TW_FACT_NON_NEGATIVE = 16 };
 
-enum { TW_STAGE_COUNT = TW_STAGE_TARGET_IR + 1 };
+enum { TW_STAGE_COUNT = TW_STAGE_VENDOR_IR + 1 };
 
 /* The steps from optimised IR to a running kernel. All but `launch` run under the variant's lock. */
 typedef struct tw_target {
@@ -33,9 +33,11 @@ typedef struct tw_target {
     void (*lower)(tw_variant *variant, tw_function *function);
     /* What the back end has to say of optimised IR, which it rewrites, under a trap on its arena. */
     tw_remarks (*remark)(tw_variant *variant, tw_function *function);
+    /* TW_STAGE_VENDOR_IR, from the source; NULL if the target has none. */
+    bool (*make_vendor_ir)(tw_variant *variant, tw_bytes *text, tw_error *error);
 } tw_target;
 
-extern const tw_target tw_cpu_target, tw_cuda_target;
+extern const tw_target tw_cpu_target, tw_cuda_target, tw_ascend_target;
 
 bool tw_find_c_compiler(tw_tool *compiler, tw_error *error);
 /* The file in TILEWRIGHT_DUMP_DIR for this variant and suffix; false if nothing is to be dumped. */

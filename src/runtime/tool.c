@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -68,7 +69,7 @@ void tw_hash_tool(tw_hasher *hasher, const tw_tool *tool) {
 }
 
 /* Returns 0 with the wait status in `status`, or else an errno. */
-static int run(char *const *command, int log, int *status) {
+static int run(char *const *command, char *const *environment, int log, int *status) {
     posix_spawn_file_actions_t actions;
     int failure = posix_spawn_file_actions_init(&actions);
     if (failure)
@@ -78,7 +79,7 @@ static int run(char *const *command, int log, int *status) {
     if (!failure)
         failure = posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
     if (!failure)
-        failure = posix_spawn(&child, command[0], &actions, NULL, command, environ);
+        failure = posix_spawn(&child, command[0], &actions, NULL, command, environment);
     posix_spawn_file_actions_destroy(&actions);
     /* A host that ignores SIGCHLD gets no status, once the child has ended. Then the output file has to tell. */
     *status = 0;
@@ -87,18 +88,62 @@ static int run(char *const *command, int log, int *status) {
     return failure;
 }
 
+enum { COMMAND_WORDS = TW_MAX_TOOL_WORDS + TW_MAX_TOOL_FLAGS + 5 };
+
+/* Returns the number of words. */
+static int start_command(const tw_tool *tool, const char *const *flags, int flag_count, const char **command) {
+    int count = 0;
+    command[count++] = tool->path;
+    for (const char *word = tool->words; count <= tool->word_count; word += strlen(word) + 1)
+        command[count++] = word;
+    for (int i = 0; i < flag_count && i < TW_MAX_TOOL_FLAGS; i++)
+        command[count++] = flags[i];
+    return count;
+}
+
+/* This process's, with the tool's own folder last on the path. One block from malloc; NULL if memory runs out. */
+static char **environment_for(const tw_tool *tool) {
+    const char *path = getenv("PATH");
+    path = path ? path : "/usr/bin:/bin";
+    size_t count = 0, room = strlen("PATH=:") + strlen(path) + strlen(tool->path) + 1;
+    while (environ[count])
+        count++;
+    char **environment = (char **)calloc(1, (count + 2) * sizeof(char *) + room);
+    if (!environment)
+        return NULL;
+    environment[0] = (char *)(environment + count + 2);
+    snprintf(environment[0], room, "PATH=%s:%.*s", path, (int)(strrchr(tool->path, '/') - tool->path), tool->path);
+    for (size_t from = 0, to = 1; from < count; from++)
+        if (strncmp(environ[from], "PATH=", strlen("PATH=")) != 0)
+            environment[to++] = environ[from];
+    return environment;
+}
+
+bool tw_run_tool_for_log(const tw_tool *tool, const char *role, const char *const *words, int count, tw_bytes *log,
+                         tw_error *error) {
+    const char *command[COMMAND_WORDS] = {0};
+    start_command(tool, words, count, command);
+    int descriptor = memfd_create("tilewright-log", MFD_CLOEXEC), status = 0;
+    char **environment = environment_for(tool);
+    bool has_run = environment && descriptor >= 0 &&
+                   !(errno = run((char *const *)command, environment, descriptor, &status)) &&
+                   lseek(descriptor, 0, SEEK_SET) == 0 && tw_read_all(descriptor, log);
+    if (!has_run)
+        tw_set_error(error, TW_ERROR_ENVIRONMENT, "cannot run %s %s: %m", role, tool->path);
+    if (descriptor >= 0)
+        close(descriptor);
+    free((void *)environment);
+    return has_run;
+}
+
 bool tw_run_tool(const tw_tool *tool, const char *role, const char *const *flags, int flag_count,
                  const char *input_name, const tw_bytes *input, tw_bytes *output, tw_error *error) {
     char folder[PATH_MAX], input_path[PATH_MAX], output_path[PATH_MAX];
     if (!tw_make_scratch_folder(folder))
         return tw_set_error(error, TW_ERROR_ENVIRONMENT, "cannot make a temporary folder (%m); set TMPDIR");
 
-    const char *command[TW_MAX_TOOL_WORDS + TW_MAX_TOOL_FLAGS + 5] = {tool->path};
-    int count = 1;
-    for (const char *word = tool->words; count <= tool->word_count; word += strlen(word) + 1)
-        command[count++] = word;
-    for (int i = 0; i < flag_count && i < TW_MAX_TOOL_FLAGS; i++)
-        command[count++] = flags[i];
+    const char *command[COMMAND_WORDS] = {0};
+    int count = start_command(tool, flags, flag_count, command);
     command[count++] = "-o";
     command[count++] = output_path;
     command[count] = input_path;
@@ -110,7 +155,7 @@ bool tw_run_tool(const tw_tool *tool, const char *role, const char *const *flags
     int log = memfd_create("tilewright-log", MFD_CLOEXEC), status = 0;
     if (!succeeded) {
         tw_set_error(error, TW_ERROR_ENVIRONMENT, "cannot write in %s (%m); set TMPDIR", folder);
-    } else if (log < 0 || (errno = run((char *const *)command, log, &status))) {
+    } else if (log < 0 || (errno = run((char *const *)command, environ, log, &status))) {
         succeeded = tw_set_error(error, TW_ERROR_ENVIRONMENT, "cannot run %s %s: %m", role, tool->path);
     } else if (status != 0 || !tw_read_file(output_path, output)) {
         char text[sizeof error->message] = "";

@@ -20,5 +20,9 @@ void tw_hash_tool(tw_hasher *hasher, const tw_tool *tool);
 /* Run `tool flags -o output input`. `role` names the tool in errors, and `input_name` tells it the language. */
 bool tw_run_tool(const tw_tool *tool, const char *role, const char *const *flags, int flag_count,
                  const char *input_name, const tw_bytes *input, tw_bytes *output, tw_error *error);
+/* Run `tool words`, for one that writes several files and looks for its helpers on the path. `log` is all that it
+ * prints. False only if it cannot be run. */
+bool tw_run_tool_for_log(const tw_tool *tool, const char *role, const char *const *words, int count, tw_bytes *log,
+                         tw_error *error);
 
 #endif

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ascend/cores.h"
 #include "check/check.h"
 #include "passes/passes.h"
 #include "runtime/cache.h"
@@ -30,6 +31,8 @@ typedef struct lowering {
 static void optimise(const tw_kernel *kernel, tw_function *function) {
     tw_check_options checks = {.is_observed = kernel->options.backend == TW_BACKEND_CPU,
                                .finds_nan = kernel->options.checking == TW_CHECK_NAN};
+    if (kernel->options.backend != TW_BACKEND_ASCEND)
+        tw_refuse_ascend_ops(function);
     if (kernel->options.checking)
         tw_optimise_with_checks(function, checks);
     else
@@ -70,7 +73,7 @@ tw_function *tw_variant_optimise(tw_variant *variant, tw_error *error) {
     return NULL;
 }
 
-/* Any stage but the binary. */
+/* Any stage that needs no tool, or that is made already. */
 static bool make_text(tw_variant *variant, tw_stage stage, tw_error *error) {
     if (variant->stages[stage].data)
         return true;
@@ -154,15 +157,46 @@ bool tw_dump_path(tw_variant *variant, const char *suffix, char path[PATH_MAX]) 
 
 static bool dump_path(tw_variant *variant, tw_stage stage, char path[PATH_MAX]) {
     const tw_target *target = variant->kernel->target;
-    const char *suffixes[TW_STAGE_COUNT] = {"ir", "optimised.ir", target->source_suffix, target->binary_suffix,
-                                            "gpu.ir"};
+    const char *lowered = target == &tw_ascend_target ? "ascend.ir" : "gpu.ir";
+    const char *suffixes[TW_STAGE_COUNT] = {"ir",    "optimised.ir", target->source_suffix, target->binary_suffix,
+                                            lowered, "hivm.mlir"};
     return tw_dump_path(variant, suffixes[stage], path);
 }
 
 static void dump(tw_variant *variant, tw_stage stage) {
     char path[PATH_MAX];
-    if (dump_path(variant, stage, path) && (stage == TW_STAGE_BINARY || make_text(variant, stage, NULL)))
+    if (dump_path(variant, stage, path) && make_text(variant, stage, NULL))
         tw_publish_file(path, variant->stages[stage].data, variant->stages[stage].size);
+}
+
+/* Before the tools run, since dumps are most wanted when one of them fails. */
+static void dump_texts(tw_variant *variant) {
+    for (int stage = 0; stage < TW_STAGE_BINARY; stage++)
+        dump(variant, (tw_stage)stage);
+    if (variant->kernel->target->lower)
+        dump(variant, TW_STAGE_TARGET_IR);
+}
+
+static bool make_vendor_ir(tw_variant *variant, tw_error *error) {
+    tw_bytes *text = &variant->stages[TW_STAGE_VENDOR_IR];
+    const tw_target *target = variant->kernel->target;
+    if (!target->make_vendor_ir)
+        return tw_set_error(error, TW_ERROR_ARGUMENT, "only a kernel for Ascend has a vendor's IR");
+    if (text->data || !make_key(variant, error))
+        return text->data;
+    dump_texts(variant);
+    tw_hasher hasher = tw_start_key(variant->kernel->context, "vendor's IR");
+    tw_hash_bytes(&hasher, &variant->key, sizeof variant->key);
+    tw_digest key = tw_hasher_finish(&hasher);
+    if (!tw_cache_read(&key, text)) {
+        *text = (tw_bytes){0};
+        if (!make_text(variant, TW_STAGE_SOURCE, error) || !target->make_vendor_ir(variant, text, error))
+            return false;
+        tw_cache_write(&key, text->data, text->size);
+    }
+    text->data[text->size] = 0;
+    dump(variant, TW_STAGE_VENDOR_IR);
+    return true;
 }
 
 static bool make_binary(tw_variant *variant, tw_error *error) {
@@ -171,11 +205,7 @@ static bool make_binary(tw_variant *variant, tw_error *error) {
         return true;
     if (!make_key(variant, error))
         return false;
-    /* First, since dumps are most wanted when a later stage fails. */
-    for (int stage = 0; stage < TW_STAGE_BINARY; stage++)
-        dump(variant, (tw_stage)stage);
-    if (variant->kernel->target->lower)
-        dump(variant, TW_STAGE_TARGET_IR);
+    dump_texts(variant);
     if (!read_entry(variant)) {
         if (!make_text(variant, TW_STAGE_SOURCE, error) || !variant->kernel->target->compile(variant, binary, error))
             return false;
@@ -194,7 +224,12 @@ const char *tw_variant_stage(tw_variant *variant, tw_stage stage, size_t *size_o
         return NULL;
     }
     pthread_mutex_lock(&variant->lock);
-    bool succeeded = stage == TW_STAGE_BINARY ? make_binary(variant, error) : make_text(variant, stage, error);
+    /* Without the vendor's tools, the source is as far as a kernel for Ascend goes. */
+    if (stage == TW_STAGE_SOURCE && variant->kernel->target->make_vendor_ir)
+        dump_texts(variant);
+    bool succeeded = stage == TW_STAGE_BINARY      ? make_binary(variant, error)
+                     : stage == TW_STAGE_VENDOR_IR ? make_vendor_ir(variant, error)
+                                                   : make_text(variant, stage, error);
     tw_bytes bytes = variant->stages[stage];
     pthread_mutex_unlock(&variant->lock);
     if (size_or_null)

@@ -4,6 +4,7 @@
  *                         `cpu_plan=ISA` comes last, and the directives then look at the CPU's plan and not at the IR
  *                         `gpu=PASS` runs the GPU's pipeline up to PASS, after any `warps=N stages=N architecture=N`
  *                         the bare name of a GPU pass runs just that one
+ *                         `ascend=PASS` runs the Ascend pipeline for the A2 up to PASS
  *     ; expect: PATTERN   afterwards, some op that came from this line prints with PATTERN in it
  *     ; never: PATTERN    none does
  *     ; count: N PATTERN  just N do
@@ -18,6 +19,7 @@
  */
 #include <stdlib.h>
 
+#include "ascend/ascend.h"
 #include "check.h"
 #include "cpu/cpu.h"
 #include "cuda/cuda.h"
@@ -176,6 +178,15 @@ static bool run_gpu_step(tw_function *function, const char *word, tw_gpu_options
     return true;
 }
 
+static void run_ascend_passes(tw_function *function, const char *last) {
+    for (const tw_ascend_pass *pass = tw_ascend_pipeline; pass->name; pass++) {
+        pass->run(function, tw_chip_named("a2"));
+        if (strcmp(pass->name, last) == 0)
+            return;
+    }
+    tw_fail(function->arena, TW_ERROR_ARGUMENT, TW_NOWHERE, "there is no pass '%s'", last);
+}
+
 static void run_passes(void *data) {
     test *t = data;
     t->cpu_plan = NULL;
@@ -188,6 +199,8 @@ static void run_passes(void *data) {
             pass->run(t->function);
         else if (after(name, "cpu_plan="))
             t->cpu_plan = print_cpu_plan(t->function, after(name, "cpu_plan="));
+        else if (after(name, "ascend="))
+            run_ascend_passes(t->function, after(name, "ascend="));
         else if (strcmp(name, "pipeline") == 0)
             tw_optimise(t->function);
         else if (!run_gpu_step(t->function, name, &options))

@@ -25,7 +25,9 @@ def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m tests.fuzz", description="Compare random kernels with a model.")
     option = parser.add_argument
     option("files", nargs="*", type=Path, help="saved cases to run in place of new ones")
-    option("--target", choices=TARGETS, default="cpu", help="sm_80 and sm_90 are emulated")
+    option(
+        "--target", choices=TARGETS, default="cpu", help="sm_80 and sm_90 are emulated; ascend is run by upstream MLIR"
+    )
     option("--kind", choices=KINDS, help="write only this kind of kernel")
     option("--seed", type=int, default=0, help="of the first case")
     option("--count", type=int, default=1000)

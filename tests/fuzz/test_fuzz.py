@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from ..ascend import upstream
 from . import trial
 from .arrays import Array
 from .case import Case
@@ -15,7 +16,7 @@ from .model import evaluate
 from .placement import HostMemory
 from .shrink import shrink
 
-SEEDS = {"cpu": range(40), "sm_80": range(40, 70), "sm_90": range(70, 120), "gpu": range(100)}
+SEEDS = {"cpu": range(40), "sm_80": range(40, 70), "sm_90": range(70, 120), "gpu": range(100), "ascend": range(12)}
 SAVED = sorted(Path(__file__).with_name("found").glob("*.txt"))
 QUOTIENTS = Case(
     "i = tl.arange(0, 4)\ntl.store(p + i, 12 // i + tl.load(q + i) * 0)",
@@ -41,6 +42,8 @@ def tester(request):
         pytest.skip("no GPU")
     if request.param.startswith("sm_") and not trial.find_emulator():
         request.getfixturevalue("missing_tool")("the emulator is not built")
+    if request.param == "ascend" and not upstream.is_installed():
+        request.getfixturevalue("missing_tool")("MLIR 19 is not installed")
     with trial.Tester(trial.Settings(request.param)) as opened:
         yield opened
 

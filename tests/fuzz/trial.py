@@ -19,7 +19,7 @@ from .placement import GpuMemory, HostMemory
 from .tensor import Unspecified
 
 ROOT = Path(__file__).resolve().parents[2]
-TARGETS = ("cpu", "sm_80", "sm_90", "gpu", "gpu_sm_80")
+TARGETS = ("cpu", "sm_80", "sm_90", "gpu", "gpu_sm_80", "ascend")
 GPU_PROGRAMS = 4096
 
 
@@ -85,12 +85,31 @@ def run(case, buffers, settings, memory, folder):
         with launcher(case, arrays, placed, target, memory, folder) as launch:
             compiled = launch()
         mismatches, count = [array.mismatch(placed[name]) for name, array in arrays.items()], 1
-    if case.pointers and (compiled.metadata.target.backend == "cpu") != (target == "cpu"):
+    if target == "ascend" and not any(mismatches):
+        mismatches = run_linalg(case, arrays, compiled, memory)
+    if case.pointers and (compiled.metadata.target.backend == "cpu") != (target in ("cpu", "ascend")):
         return Verdict("ran on the wrong back end")
     if any(mismatches):
         return Verdict("wrong result", next(filter(None, mismatches)))
     verdict = assemble(compiled, target, folder) if target.startswith("sm_") else Verdict("passed")
     return dataclasses.replace(verdict, programs=count * math.prod(case.grid))
+
+
+def run_linalg(case, arrays, compiled, memory):
+    """Run the Linalg of the IR that the CPU has just run, through upstream MLIR, on fresh arrays."""
+    from ..ascend import upstream
+
+    command = [min(ROOT.glob("build*/twc")), "-", "--emit", "mlir", "--chip", "950"]
+    made = subprocess.run(command, input=compiled.asm["ir"], capture_output=True, text=True)
+    if "does not support fp64" in made.stderr:
+        raise Unspecified("no Ascend chip has float64")
+    if made.returncode:
+        raise RuntimeError(made.stderr.partition("error: ")[2] or made.stderr)
+    placed = {name: memory.place(array.initial, array.at_end) for name, array in arrays.items()}
+    values = {name: placed[home][at - arrays[home].first :] for name, (home, at) in case.pointers.items()}
+    values |= case.integers
+    upstream.Program(made.stdout).launch(case.grid, upstream.arguments_of(compiled, values))
+    return [array.mismatch(placed[name]) for name, array in arrays.items()]
 
 
 def assemble(compiled, target, folder):

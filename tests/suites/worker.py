@@ -9,6 +9,7 @@ import zlib
 
 import pytest
 
+from .kept_kernels import KeepKernels
 from .one_config import OneConfig
 from .plugins import SizeLimit
 
@@ -113,5 +114,7 @@ def serve(suite, options, pipe, log):
         plugins.append(OneConfig(options.one_config))
     if options.largest:
         plugins.append(SizeLimit(options.largest))
+    if options.keep_kernels:
+        plugins.append(KeepKernels(options.out / "kernels"))
     settings = ["-q", "--tb=short", "-p", "no:cacheprovider", "-o", "log_cli=false", "-o", "addopts="]
     pytest.main([*settings, f"--rootdir={options.checkout}", "-k", options.keyword, *options.paths], plugins)

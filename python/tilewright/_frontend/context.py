@@ -49,3 +49,16 @@ def current() -> Compilation:
     if compilation is None:
         raise ValueError("this function can be called only inside a kernel. Did you forget to add @triton.jit ?")
     return compilation
+
+
+def is_for_ascend() -> bool:
+    """Whether the kernel is being built for the Ascend back end, and not only under that dialect's rules."""
+    return bool(current().options.backend == "npu")
+
+
+def annotate(value: tensor | None, name: str, setting: Any) -> None:
+    """Give Huawei's compiler a hint on a value, or with None a launch option. src/ir/ops.def has the spelling."""
+    if isinstance(setting, tuple | list):
+        setting = f"[{','.join(map(str, setting))}]"
+    spelt = "" if setting is None else str(setting).lower() if isinstance(setting, bool) else str(setting)
+    current().builder.annotate(value, name, spelt)

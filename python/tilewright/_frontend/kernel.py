@@ -10,7 +10,7 @@ from typing import Any
 from tilewright._core import Builder
 
 from . import dialects
-from .context import Compilation, active, current
+from .context import Compilation, active, annotate, current
 from .dtypes import dtype
 from .guards import Guards
 from .source import KernelSource
@@ -30,17 +30,24 @@ class KnownInteger:
         return current().builder.full(self.value, self.type._layout)
 
 
-def build_kernel(kernel: KernelSource, arguments: Sequence[Any], options: Any, guards: Guards) -> Any:
+def build_kernel(
+    kernel: KernelSource,
+    arguments: Sequence[Any],
+    options: Any,
+    guards: Guards,
+    dialect: dialects.Dialect | None = None,
+) -> Any:
     """A capsule that holds the kernel's verified IR.
 
     `arguments` has an entry for each parameter: a dtype, a `constexpr`, a `KnownInteger`, a `tensor_descriptor_type`
     or a tuple of entries.
 
     `options` has `debug`, `num_warps`, `backend`, `arch` and `default_dot_precision`. `guards` learns of each outer
-    variable that the kernel or a helper reads.
+    variable that the kernel or a helper reads. The kernel's own dialect comes before `dialect`, and that before the one
+    selected.
     """
     builder = Builder(kernel.__name__, tensor)
-    dialect = kernel._dialect or dialects.selected
+    dialect = kernel._dialect or dialect or dialects.selected
     inline = functools.partial(_inline, dialect)
     compilation = Compilation(builder, options, kernel, inline, bool(options.debug), dialect.hardware, guards)
     token = active.set(compilation)
@@ -48,6 +55,10 @@ def build_kernel(kernel: KernelSource, arguments: Sequence[Any], options: Any, g
         walker = dialect.walker(compilation, kernel)
         walker.locate(kernel.definition)
         try:
+            if options.backend == "npu":
+                builder.target_ascend()
+                for name, value in options.vendor_options:
+                    annotate(None, name, value)
             entries = zip(kernel.signature.parameters, arguments, strict=True)
             names = {name: _declare(name, entry) for name, entry in entries}
             walker.walk(names)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import os
 from typing import Any
 
-from tilewright import language
+from tilewright import _core, language
 from tilewright._frontend import dialects
 from tilewright.compat._session import ASCEND_VARIABLE
 from tilewright.language.extra.cann import _rules, extension, libdevice
@@ -25,7 +26,7 @@ def part_name() -> str:
 
 
 def _target() -> GPUTarget:
-    return GPUTarget("npu", part_name(), 0)  # type: ignore[arg-type]
+    return GPUTarget("npu", part_name(), 0)
 
 
 class _NpuOnCpu(CpuDriver):
@@ -47,6 +48,28 @@ class _NpuOnGpu(CudaDriver):
         return {**properties, "num_aicore": cores, "num_vectorcore": 2 * cores}
 
 
+class _RealNpu(CpuDriver):
+    """Launches find the NPU by their arguments, so this only answers a program's questions."""
+
+    def get_current_target(self) -> GPUTarget:
+        return GPUTarget("npu", _core.npu_part(), 0)
+
+    def get_current_device(self) -> int:
+        return int(_torch().npu.current_device())
+
+    def get_active_torch_device(self) -> Any:
+        return _torch().device("npu", self.get_current_device())
+
+    def get_device_properties(self, device: Any = None) -> dict[str, Any]:
+        cores = _torch().npu.get_device_properties(device if isinstance(device, int) else self.get_current_device())
+        return {"max_shared_mem": 1, "num_aicore": cores.cube_core_num, "num_vectorcore": cores.vector_core_num}
+
+
+def _torch() -> Any:
+    importlib.import_module("torch_npu")
+    return importlib.import_module("torch")
+
+
 @functools.cache
 def _add_former_names() -> None:
     """Earlier releases had the extension in `tl` itself."""
@@ -61,6 +84,12 @@ def choose(device: str) -> None:
         dialects.select(_rules.dialect(chip()))
         driver.set_active(_NpuOnCpu() if device == "cpu" else _NpuOnGpu())
         _add_former_names()
+
+
+def choose_hardware() -> None:
+    dialects.select(_rules.dialect(chip()))
+    driver.set_active(_RealNpu())
+    _add_former_names()
 
 
 def leave(device: str) -> None:

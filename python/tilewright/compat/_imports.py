@@ -20,6 +20,9 @@ versions: dict[str, str] = {}  # that packages are to claim, in place of their o
 
 # Aliases that few programs want, and that are loaded only by an import of their own.
 _ON_DEMAND = {
+    "triton.backends.ascend": "tilewright.compat._triton_ascend",
+    "triton.backends.ascend.runtime": "tilewright.compat._triton_ascend.runtime",
+    "triton.backends.ascend.testing": "tilewright.compat._triton_ascend.testing",
     "triton.runtime.libentry": "tilewright.compat._triton._libentry",
     "triton.tools.get_ascend_devices": "tilewright.compat._triton._ascend_devices",
     "triton.tools.disasm": "tilewright.compat._triton._disassembly",

@@ -11,7 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tilewright.compat import _imports
+from tilewright.compat import _imports, _real_npu
 from tilewright.errors import ArgumentError, ToolchainError
 
 DEVICES = ("cpu", "cuda")
@@ -34,6 +34,7 @@ _TRITON_ALIASES = {
 _TORCH_NPU_ALIASES = {
     "torch_npu": "tilewright.compat._torch_npu",
     "torch_npu.npu": "tilewright.compat._torch.npu_module",
+    "torch_npu.npu.amp": "tilewright.compat._torch.npu_amp",
     "torch_npu.npu.utils": "tilewright.compat._torch.npu_module",
     "torch_npu.profiler": "tilewright.compat._torch_npu.profiler",
     "torch_npu.contrib": "tilewright.compat._torch_npu.contrib",
@@ -150,7 +151,9 @@ def install(device: str | None = None) -> None:
     chosen = _installed_device = choose_device(device)
     os.environ.update(child_environment(chosen))
     stand_in_for_triton()
-    _imports.stand_in_if_asked("torch_npu", _TORCH_NPU_ALIASES)
+    uses_npu = _real_npu.is_used(chosen)
+    if not uses_npu:
+        _imports.stand_in_if_asked("torch_npu", _TORCH_NPU_ALIASES)
     _imports.stand_in_if_asked("triton_dist", _TRITON_DIST_ALIASES)
     _imports.stand_in_if_asked("nvshmem", _NVSHMEM_ALIASES)
     _imports.stand_in_if_asked("shmem", {"shmem": "tilewright.compat._shmem"})
@@ -158,7 +161,9 @@ def install(device: str | None = None) -> None:
         from tilewright.compat import _ascend
 
         _ascend.choose(chosen)
-    if chosen == "cpu" and not os.environ.get(ASCEND_VARIABLE):
+    if uses_npu:
+        _real_npu.adopt()
+    elif chosen == "cpu" and not os.environ.get(ASCEND_VARIABLE):
         from tilewright.runtime import driver
 
         driver.set_active_to_cpu()
@@ -166,7 +171,7 @@ def install(device: str | None = None) -> None:
     def adapt_torch() -> None:
         from tilewright.compat import _torch
 
-        _torch.adapt(chosen)
+        _torch.adapt(chosen, offers_npu=not uses_npu)
 
     _imports.after_import("torch", adapt_torch)
     # Inductor gives its workers `sys.path` as their PYTHONPATH.

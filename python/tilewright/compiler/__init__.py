@@ -1,4 +1,4 @@
-"""Compile a kernel from the types of its parameters, with no launch, and for a GPU that need not be here."""
+"""Compile a kernel from the types of its parameters, with no launch, and for a GPU or an NPU that need not be here."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from tilewright._frontend import KnownInteger, dtypes
 from tilewright._frontend.values import constexpr, like
 from tilewright.errors import ArgumentError, CompilationError
 from tilewright.language import str_to_ty, tensor_descriptor_type
-from tilewright.runtime import _arguments
+from tilewright.runtime import _arguments, _npu
 from tilewright.runtime._arrays import ANY_DEVICE, CPU
 from tilewright.runtime._compiled import CompiledKernel
-from tilewright.runtime._options import OPTION_NAMES, settle_options
+from tilewright.runtime._options import DIALECT_OPTION, OPTION_NAMES, settle_options
 from tilewright.runtime._specialiser import Specialisation, Specialiser
 from tilewright.runtime.driver import CudaDriver, GPUTarget, driver
 from tilewright.runtime.jit import JITFunction
@@ -81,14 +81,17 @@ def _kind(entry: Any, parameter: Any) -> int:
 
 
 def _specialise(
-    src: ASTSource, device: int, arch: int, options: Mapping[str, Any] | None
+    src: ASTSource, device: int, arch: int, options: Mapping[str, Any] | None, part: str = ""
 ) -> tuple[Specialisation, bytes]:
     """The source's IR, and the words of arguments that have only the properties that it promises."""
     function, given = src.fn, {name: value for name, value in (options or {}).items() if name in OPTION_NAMES}
+    for name, value in (options or {}).items():
+        if part and name in _npu.dialect().ignored_options:
+            given[DIALECT_OPTION] = (name, value, given.get(DIALECT_OPTION))
     words: list[int] = []
     entries = [src._entry(src.signature.get(name), (i,), words) for i, name in enumerate(function.arg_names)]
     owner = Specialiser(function, bytes(map(_kind, entries, function.params)))
-    made = Specialisation(owner, entries, given, settle_options(given, device, function.debug, arch))
+    made = Specialisation(owner, entries, given, settle_options(given, device, function.debug, arch, part))
     return made, b"".join(word.to_bytes(8, "little", signed=True) for word in words)
 
 
@@ -96,7 +99,9 @@ def _finish(src: ASTSource, made: Specialisation, arguments: bytes) -> CompiledK
     made.owner.pinned = made, arguments
     compiled = made.variant_for(arguments)
     compiled.src = src
-    if made.options.device == ANY_DEVICE and not made.options.ptxas:
+    if made.options.backend == "npu":
+        compiled._check_for_ascend()
+    elif made.options.device == ANY_DEVICE and not made.options.ptxas:
         compiled.asm["ptx"]
     else:
         compiled._compile()
@@ -110,18 +115,21 @@ def compile(
 
     For a GPU that is not here, the PTX is made at once, and a cubin only when it is asked for. With `plain`, any
     program can launch that cubin, given `metadata.num_warps`, `metadata.shared` and the kernel's own arguments.
+    For `GPUTarget("npu", chip, 0)` it is the Linalg text, and HIVM too if Huawei's compiler is installed.
     """
     if not isinstance(src, ASTSource):
         raise TypeError(f"compile() takes an ASTSource, not {type(src).__name__}: Tilewright does not read Triton's IR")
     here = driver.active.get_current_target()
+    if here.backend == "npu" and not _npu.is_enabled():  # which the CPU or a GPU is standing in for
+        here = CudaDriver().get_current_target() if isinstance(driver.active, CudaDriver) else GPUTarget("cpu", 0, 0)
     target = target or here
-    if here.backend == "npu":  # which the CPU or a GPU is standing in for
-        real = CudaDriver().get_current_target() if isinstance(driver.active, CudaDriver) else GPUTarget("cpu", 0, 0)
-        target, here = real if target.backend == "npu" else target, real
-    if target.backend not in ("cpu", "cuda"):
-        raise ArgumentError(f"Tilewright compiles for 'cpu' and 'cuda', not for {target.backend!r}")
+    if target.backend not in ("cpu", "cuda", "npu"):
+        raise ArgumentError(f"Tilewright compiles for 'cpu', 'cuda' and 'npu', not for {target.backend!r}")
+    part = _npu.part_of(target.arch) if target.backend == "npu" else ""
     if plain and target.backend != "cuda":
         raise ArgumentError("only a kernel for CUDA can be plain; `tilewright.tools.export` shares one for the CPU")
-    device = CPU if target.backend == "cpu" else CudaDriver()._device() if target == here else ANY_DEVICE
-    made, arguments = _specialise(src, device, int(target.arch) if device == ANY_DEVICE else 0, options)
+    device = CPU if target.backend == "cpu" else CudaDriver()._device() if target == here and not part else ANY_DEVICE
+    made, arguments = _specialise(
+        src, device, int(target.arch) if device == ANY_DEVICE and not part else 0, options, part
+    )
     return _finish(src, made.changed(is_plain=True) if plain else made, arguments)

@@ -11,7 +11,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from tilewright._frontend.dtypes import get_int_dtype, int32
+from tilewright._frontend.context import current, is_for_ascend
+from tilewright._frontend.dtypes import float16, float32, get_int_dtype, int32
 from tilewright._frontend.values import tensor
 
 from ._arguments import normal_axis
@@ -77,6 +78,10 @@ def _arrange(x: tensor, dim: int | None, descending: bool, network: Callable[[te
 
 def sort(x: tensor, dim: int | None = None, descending: Any = False) -> tensor:
     """Sort along `dim`, by default the last axis."""
+    if is_for_ascend() and (x.dtype.primitive_bitwidth < 32 or x.dtype == float32):  # its vector unit sorts floats
+        axis = normal_axis(-1 if dim is None else dim, len(x.shape))
+        keys = cast(swap_axes(x, axis, -1), x.dtype if x.dtype == float16 else float32)
+        return swap_axes(cast(current().builder.sort(keys, descending), x.dtype), axis, -1)
     return _arrange(x, dim, descending, lambda keys: _smallest(keys, keys.shape[1]))
 
 

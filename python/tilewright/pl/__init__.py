@@ -26,6 +26,8 @@ from ._operations import (
     abs,
     add,
     arange,
+    argmax,
+    argmin,
     block_count,
     block_index,
     cast,
@@ -67,8 +69,8 @@ from ._types import Out, Scalar, Tensor
 __all__ = [
     "BF16", "BOOL", "FP16", "FP32", "FP64", "INT8", "INT16", "INT32", "INT64", "UINT8", "UINT16", "UINT32", "UINT64",
     "CompiledProgram", "DistributedConfig", "HardwareWarning", "MappingWarning", "Out", "RunConfig", "Scalar", "Tensor",
-    "abs", "add", "arange", "block_count", "block_index", "cast", "col_max", "col_min", "col_sum", "cos",
-    "create_tensor", "div", "erf", "exp", "full", "jit", "load", "log", "matmul", "maximum", "minimum", "mul", "neg",
-    "range", "recip", "relu", "reshape", "row_max", "row_min", "row_sum", "rsqrt", "sigmoid", "sin", "sqrt", "store",
-    "sub", "tanh", "transpose", "where",
+    "abs", "add", "arange", "argmax", "argmin", "block_count", "block_index", "cast", "col_max", "col_min", "col_sum",
+    "cos", "create_tensor", "div", "erf", "exp", "full", "jit", "load", "log", "matmul", "maximum", "minimum", "mul",
+    "neg", "range", "recip", "relu", "reshape", "row_max", "row_min", "row_sum", "rsqrt", "sigmoid", "sin", "sqrt",
+    "store", "sub", "tanh", "transpose", "where",
 ]  # fmt: skip

@@ -44,7 +44,7 @@ class RunConfig:
     def __post_init__(self) -> None:
         if self.platform == "a2a3":
             raise ArgumentError(
-                "the platform 'a2a3' is NPU hardware, which is not supported: Tilewright emits no NPU code; use the "
+                "the platform 'a2a3' is NPU hardware, which is not supported: pl has no launch for an NPU; use the "
                 f"simulator, {SIMULATOR!r}, or 'cpu' or 'cuda'"
             )
         if self.platform not in (*_CPU_DEVICES, "cuda"):

@@ -7,12 +7,14 @@ import contextlib
 import dataclasses
 import functools
 import inspect
+import math
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from tilewright import _core
 from tilewright._frontend.context import active
+from tilewright.errors import CompilationError
 
 from ._config import RunConfig
 from ._diagnostics import Finding, HardwareWarning, MappingWarning, Place, caller
@@ -170,6 +172,7 @@ class IncoreFunction(IncoreSource, Function):
     def __init__(self, function: Callable[..., Any], scope: dict[str, Any]) -> None:
         self._declare(function, scope)
         super().__init__(function)
+        self._needs_sizes: set[tuple[Any, ...]] = set()
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         if active.get():
@@ -181,10 +184,31 @@ class IncoreFunction(IncoreSource, Function):
         accepted = self._accept(self._bind(arguments, keywords))
         self._note_order(trace, accepted)
         with self._on_device(trace, device, accepted) as dispatch:
-            kernel, access = trace.build(self, self._types(trace, accepted), dispatch.rank)
-            dispatch.launches.append(Launch(kernel, list(accepted.values()), int(blocks)))
+            kernel, access = self._build(trace, accepted, dispatch.rank)
+            sizes = [
+                size
+                for layout, view in zip(kernel.types, accepted.values(), strict=False)
+                if isinstance(layout, Layout)
+                for known, size in zip(layout.shape + layout.strides, view.shape + view.strides, strict=True)
+                if known is None
+            ]
+            dispatch.launches.append(Launch(kernel, [*accepted.values(), *sizes], int(blocks)))
             self._record(trace, dispatch, kernel, accepted, access)
         return _views_named(kernel.returned, accepted)
+
+    def _build(self, trace: Trace, arguments: dict[str, Any], rank: int) -> tuple[Kernel, dict[str, int]]:
+        """One kernel for every size of the extents that are declared as None, unless the function needs such an extent
+        at compile time, as a tile's. A constant access that is outside this size is reported by a kernel for it too."""
+        exact = self._types(trace, arguments)
+        opened = tuple(map(_opened, exact, self.declared.values()))
+        if opened != exact and opened not in self._needs_sizes:
+            try:
+                kernel, access = trace.build(self, opened, rank)
+                if all(arguments[name].shape[axis] >= least for name, axis, least in kernel.notes.least_extents):
+                    return kernel, access
+            except CompilationError:
+                self._needs_sizes.add(opened)
+        return trace.build(self, exact, rank)
 
     def _types(self, trace: Trace, arguments: dict[str, Any]) -> tuple[Any, ...]:
         def layout(view: View) -> Layout:
@@ -211,13 +235,29 @@ class IncoreFunction(IncoreSource, Function):
                 raise caller().error(f"{view} belongs to device {view.buffer.rank}; make it with pld.shared instead")
             writes = view.is_writable and bool(access[name] & _core.TW_WRITES)
             dispatch.touched[view] = dispatch.touched.get(view, False) or writes
-        for name, offset, shape, strides in kernel.notes.certain_stores:
+        for name, offset, shape in kernel.notes.certain_stores:
             view = arguments[name]
-            dispatch.certain_stores.add(View(view.buffer, shape, strides, view.offset + offset))
+            dispatch.certain_stores.add(
+                View(view.buffer, shape, view.strides[len(view.strides) - len(shape) :], view.offset + offset)
+            )
 
     @functools.cached_property
     def _names_used(self) -> set[str]:
         return {node.id for node in ast.walk(self.definition) if isinstance(node, ast.Name)}
+
+
+def _opened(layout: Any, declared: Tensor | Scalar | None) -> Any:
+    """`layout` without the extents that are declared as None, or the strides that may change with them."""
+    if not isinstance(declared, Tensor) or not declared.shape or None not in declared.shape:
+        return layout
+    if layout.copy_stride or max(layout.shape) >= 1 << 31:
+        return layout
+    shape = declared.shape
+    strides = tuple(
+        stride if None not in shape[axis + 1 :] and stride == math.prod(layout.shape[axis + 1 :]) else None
+        for axis, stride in enumerate(layout.strides)
+    )
+    return layout._replace(shape=shape, strides=strides)
 
 
 def _views_named(names: Any, arguments: dict[str, Any]) -> Any:

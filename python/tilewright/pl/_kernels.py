@@ -42,8 +42,14 @@ class _IncoreWalker(Walker):
         if self.compilation.depth > 1:
             return super().walk(self._checked(arguments))
         notes = kernel.notes = Notes(kernel.world_size, *(arguments.pop(name) for name in _HIDDEN))
-        for name, declared in zip(arguments, kernel.types, strict=True):
+        sizes = iter([_operations.mark_typed(arguments.pop(name)) for name in kernel.size_names])
+        for name, declared in zip(arguments, kernel.types, strict=False):
             if isinstance(declared, Layout):
+                shape, strides = (
+                    tuple(next(sizes) if each is None else each for each in part)
+                    for part in (declared.shape, declared.strides)
+                )
+                declared = declared._replace(shape=shape, strides=strides)
                 arguments[name] = TensorValue.of_parameter(name, arguments[name], declared)
             else:
                 _operations.mark_typed(arguments[name])
@@ -59,7 +65,7 @@ class _IncoreWalker(Walker):
                 if isinstance(declared, Tensor):
                     if not isinstance(value, TensorValue):
                         raise TypeError(f"is declared as a tensor, but is given {value!r}")
-                    declared.check(value.shape, value.dtype)
+                    declared.check(value.known_shape, value.dtype)
                 elif isinstance(declared, Scalar):
                     arguments[name] = _operations.as_scalar(value, declared.element)
             except TypeError as error:
@@ -125,13 +131,23 @@ class IncoreSource(KernelSource):
 
 
 class Kernel(IncoreSource, JITFunction[None]):
-    """Its launch takes an array for each tensor, a number for each scalar, then the fault record and the rank."""
+    """Its launch takes an array for each tensor, a number for each scalar, each tensor's open extents and strides, and
+    then the fault record and the rank."""
 
     notes: Notes
     returned: Any
 
     def __init__(self, function: Callable[..., Any], types: Sequence[Layout | Scalar], world_size: int) -> None:
-        names = [*inspect.signature(function).parameters, *_HIDDEN]
+        sizes = [
+            Scalar(element)
+            for layout in types
+            if isinstance(layout, Layout)
+            for part, element in ((layout.shape, dtypes.int32), (layout.strides, dtypes.int64))
+            for each in part
+            if each is None
+        ]
+        self.size_names = [f"_pl_size{index}" for index in range(len(sizes))]
+        names, types = [*inspect.signature(function).parameters, *self.size_names, *_HIDDEN], [*types, *sizes]
         self.types, self.world_size = types, world_size
         scalars = [name for name, each in zip(names, types, strict=False) if isinstance(each, Scalar)]
         # No fact about an argument's value or address may choose a variant, or a later run could have to compile.

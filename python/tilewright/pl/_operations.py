@@ -244,6 +244,19 @@ row_sum, row_max, row_min = (_reduction(f"row_{name}", -1, reduce) for name, red
 col_sum, col_max, col_min = (_reduction(f"col_{name}", -2, reduce) for name, reduce in _REDUCERS.items())
 
 
+def _position_of(choose: Callable[..., tensor]) -> Callable[..., tensor]:
+    def find(tile: Any, axis: int = -1) -> tensor:
+        """The INT32 index of the first such element, or of the first NaN. The axis stays, with one element."""
+        tile = _tile(tile)
+        best = _keeping_nans(choose)(tile, axis, True)
+        return tl.argmax(tl.cast((tile == best) | (tile != tile), tl.int32), axis, keep_dims=True)
+
+    return find
+
+
+argmax, argmin = _named("argmax", _position_of(tl.maximum)), _named("argmin", _position_of(tl.minimum))
+
+
 def matmul(left: Any, right: Any, acc: Any = None) -> tensor:
     """`left @ right + acc`, at full precision. The result is FP32, or INT32 for INT8, or FP64 for FP64."""
     left, right = _matched(_tile(left), _tile(right))

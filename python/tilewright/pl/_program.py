@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tilewright._frontend.dtypes import type_of_layout
 from tilewright.errors import ArgumentError
 from tilewright.runtime._arrays import Array, describe_array
+from tilewright.runtime._compiled import CompiledKernel
 
 from ._config import SIMULATOR, RunConfig, device_ids
 from ._devices import open_device
@@ -16,7 +17,7 @@ from ._diagnostics import Finding, HardwareWarning, caller
 from ._kernels import Kernel
 from ._plan import Plan
 from ._tracing import Trace, tracing
-from ._types import as_number, describe
+from ._types import Tensor, as_number, describe
 from ._views import Buffer, View
 from ._workers import Workers
 
@@ -27,7 +28,10 @@ _REMEMBERED_PLANS = 16
 
 
 class CompiledProgram:
-    """Call it, any number of times, on tensors of the shapes and dtypes that it was compiled for."""
+    """Call it, any number of times, on tensors of the shapes and dtypes that it was compiled for.
+
+    An extent that its function declares as None may differ.
+    """
 
     def __init__(self, entry: Function, examples: dict[str, Any], config: RunConfig) -> None:
         if not isinstance(config, RunConfig):
@@ -52,6 +56,13 @@ class CompiledProgram:
         """How many kernels have been compiled for it."""
         return len(self._kernels)
 
+    def kernels_for_ascend(self, chip: str) -> list[CompiledKernel]:
+        """Each of them compiled for "a2", "a3" or "950", as `tilewright.compiler.compile` would give it."""
+        kernels = [self._devices[0].load(kernel)._for_ascend(chip) for kernel in self._kernels.values()]
+        for kernel in kernels:
+            kernel._check_for_ascend()
+        return kernels
+
     def __call__(self, *arguments: Any, config: RunConfig | None = None, **keywords: Any) -> Any:
         """Run the program to its end on every device. Gives those of the tensors that its function returns."""
         self._check_config(config)
@@ -59,7 +70,7 @@ class CompiledProgram:
         described = self._describe(given)
         for name, array in described.items():
             before, now = _summary(self._examples[name]), _summary(array)
-            if before != now:
+            if before != now and not _is_open_to(self._entry.declared[name], array):
                 raise ArgumentError(
                     f"{caller()}: '{name}' has the wrong shape or dtype: {self._entry.__name__} was compiled for "
                     f"{before}, and is given {now}; compile it again for these arguments"
@@ -98,9 +109,9 @@ class CompiledProgram:
         return described
 
     def _plan_for(self, arguments: dict[str, Any]) -> Plan:
-        """The host function runs again only for new scalars, or for tensors that are laid out another way."""
+        """The host function runs again only for new scalars or sizes, or for tensors that are laid out another way."""
         key = tuple(
-            (tuple(each.strides), each.is_read_only, self._devices[0].is_aligned(each))
+            (tuple(each.shape), tuple(each.strides), each.is_read_only, self._devices[0].is_aligned(each))
             if isinstance(each, Array)
             else repr(each)
             for each in arguments.values()
@@ -147,6 +158,16 @@ class CompiledProgram:
 
 def _element(array: Array) -> Any:
     return type_of_layout((array.scalar, 0, ()))
+
+
+def _is_open_to(declared: Any, argument: Any) -> bool:
+    if not isinstance(declared, Tensor) or not isinstance(argument, Array) or None not in (declared.shape or ()):
+        return False
+    try:
+        declared.check(tuple(argument.shape), _element(argument))
+    except TypeError:
+        return False
+    return True
 
 
 def _summary(argument: Any) -> str:

@@ -25,10 +25,13 @@ FAULT_BITS = 40  # a fault record is the number of the check, from 1, above this
 
 
 class Layout(NamedTuple):
-    """All that a kernel is compiled for about one tensor."""
+    """All that a kernel is compiled for about one tensor.
 
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
+    An extent or a stride that is open is None, and in the kernel itself a scalar that each launch passes.
+    """
+
+    shape: tuple[Any, ...]
+    strides: tuple[Any, ...]
     element: DType
     is_writable: bool
     is_aligned: bool
@@ -41,8 +44,7 @@ class Region(NamedTuple):
 
     name: str
     offset: int
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
+    shape: tuple[int, ...]  # on the tensor's last axes
 
 
 @dataclasses.dataclass
@@ -56,6 +58,8 @@ class Notes:
     findings: list[Finding] = dataclasses.field(default_factory=list)
     checks: list[tuple[Place, str]] = dataclasses.field(default_factory=list)  # `{}` stands for the value
     certain_stores: list[Region] = dataclasses.field(default_factory=list)  # whatever the scalars are
+    # For constant accesses along open axes: the parameter, the axis counted from the end, and the least extent.
+    least_extents: list[tuple[str, int, int]] = dataclasses.field(default_factory=list)
 
 
 def current_notes() -> Notes:
@@ -76,23 +80,34 @@ def note_refusal(message: str) -> None:
     current_notes().findings.append(Finding(HardwareWarning, _here(), message))
 
 
-def check_range(value: Any, lowest: int, highest: int, complaint: str) -> tuple[Any, Any]:
+def check_range(value: Any, lowest: int, highest: Any, complaint: str) -> tuple[Any, Any]:
     """`value` as an offset, and whether it lies in the range. `complaint` has a `{}` for the value."""
     notes, value = current_notes(), to_tensor(value)
     if value.shape or not value.dtype.is_int():
         raise TypeError(f"an offset or an index must be a scalar integer, not {value!r}")
-    if value._folded is not None and lowest <= value._folded <= highest:
+    is_open = isinstance(highest, tensor)
+    if not is_open and value._folded is not None and lowest <= value._folded <= highest:
         return int(value._folded), True
     # Under a run-time condition, a constant that is out of range may never be reached.
-    if highest < lowest or (value._folded is not None and not notes.branch_depth):
+    if not is_open and (highest < lowest or (value._folded is not None and not notes.branch_depth)):
         raise IndexError(complaint.format(lowest if value._folded is None else value._folded))
-    wide = value if value.dtype == tl.int32 and max(highest, -lowest) < 1 << 31 else tl.cast(value, tl.int64)
+    is_narrow = value.dtype == tl.int32 and (is_open or max(highest, -lowest) < 1 << 31)
+    wide = value if is_narrow else tl.cast(value, tl.int64)
     is_inside = (wide >= lowest) & (wide <= highest)
     notes.checks.append((_here(), complaint))
     limit = (1 << FAULT_BITS - 1) - 1
     shown = tl.clamp(tl.cast(value, tl.int64), -limit, limit) & (1 << FAULT_BITS) - 1
     tl.store(notes.fault, shown | len(notes.checks) << FAULT_BITS, ~is_inside)
     return wide, is_inside
+
+
+def _check_start(whole: TensorValue, axis: int, start: Any, lowest: int, room: int, complaint: str) -> tuple[Any, Any]:
+    """As `check_range`, up to the extent less `room`. A constant on an open axis is left for the caller to check."""
+    notes, extent, known = current_notes(), whole.shape[axis], to_tensor(start)._folded
+    if isinstance(extent, tensor) and type(known) is int and known >= lowest and not notes.branch_depth:
+        notes.least_extents.append((whole.name, axis - len(whole.shape), known + room))
+        return known, True
+    return check_range(start, lowest, extent - room, complaint)
 
 
 def explain_fault(notes: Notes, record: int) -> tuple[Place, str]:
@@ -105,7 +120,9 @@ def _both(first: Any, second: Any) -> Any:
     return second if first is True else first if second is True else first & second
 
 
-def _scaled(index: Any, stride: int) -> Any:
+def _scaled(index: Any, stride: Any) -> Any:
+    if isinstance(index, int) and index == 0:
+        return 0
     return index * stride if isinstance(index, int) else tl.cast(index, tl.int64) * stride
 
 
@@ -126,8 +143,12 @@ class TensorValue:
         return cls(name, base, layout, copy=current_notes().rank if layout.copy_stride else 0, is_parameter=True)
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self) -> tuple[Any, ...]:
         return self.layout.shape
+
+    @property
+    def known_shape(self) -> tuple[int | None, ...]:
+        return tuple(None if isinstance(extent, tensor) else extent for extent in self.shape)
 
     @property
     def dtype(self) -> DType:
@@ -146,8 +167,9 @@ class TensorValue:
             raise IndexError(f"{self} takes at most {len(self.shape)} integer indices; pl.load reads a tile of it")
         result = self
         for axis, index in enumerate(indices):
-            complaint = f"the index {{}} is outside axis {axis} of {self}; keep it below {self.shape[axis]}"
-            index, is_inside = check_range(index, 0, self.shape[axis] - 1, complaint)
+            limit = self.known_shape[axis] or "that extent"
+            complaint = f"the index {{}} is outside axis {axis} of {self}; keep it below {limit}"
+            index, is_inside = _check_start(self, axis, index, 0, 1, complaint)
             layout = result.layout._replace(shape=result.shape[1:], strides=result.layout.strides[1:])
             result = result.part(_scaled(index, self.layout.strides[axis]), is_inside, layout=layout)
         return result
@@ -161,7 +183,7 @@ class TensorValue:
         return value
 
     def __repr__(self) -> str:
-        return f"'{self.name}' ({describe(self.shape, self.dtype)})"
+        return f"'{self.name}' ({describe(self.known_shape, self.dtype)})"
 
 
 def _require_tensor(given: Any, usage: str) -> TensorValue:
@@ -184,15 +206,19 @@ def _window(
         )
     part, mask = whole, True
     steps: Any = 0
-    is_small = sum(abs(stride) * size for stride, size in zip(whole.layout.strides, shape, strict=True)) < 1 << 31
+    is_open = any(isinstance(stride, tensor) for stride in whole.layout.strides)
+    is_small = (
+        not is_open
+        and sum(abs(stride) * size for stride, size in zip(whole.layout.strides, shape, strict=True)) < 1 << 31
+    )
     for axis, (start, size, extent, stride) in enumerate(
         zip(offsets, shape, whole.shape, whole.layout.strides, strict=True)
     ):
         option = "pad=0" if verb == "load" else "clip=True"
         advice = "" if may_overhang else f"; change the offset or the shape, or pass {option} for a partial tile"
         complaint = f"this {verb} is outside the tensor: {size} elements from offset {{}} on axis {axis} of {whole}"
-        lowest, highest = (1 - size, extent - 1) if may_overhang else (0, extent - size)
-        start, is_inside = check_range(start, lowest, highest, complaint + advice)
+        lowest, room = (1 - size, 1) if may_overhang else (0, size)
+        start, is_inside = _check_start(whole, axis, start, lowest, room, complaint + advice)
         part = part.part(_scaled(start, stride), is_inside)
         along = tl.reshape(tl.arange(0, size), [size if each == axis else 1 for each in range(len(shape))])
         steps += (along if is_small else tl.cast(along, tl.int64)) * stride
@@ -223,5 +249,5 @@ def store(tile: Any, offsets: Any, tensor: Any, *, clip: bool = False) -> Any:
     tl.store(pointers, tile, mask)
     notes = current_notes()
     if isinstance(part.offset, int) and not (clip or notes.branch_depth or whole.layout.copy_stride):
-        notes.certain_stores.append(Region(whole.name, part.offset, shape, whole.layout.strides))
+        notes.certain_stores.append(Region(whole.name, part.offset, shape))
     return whole

@@ -51,7 +51,7 @@ class Tensor:
             raise TypeError("write a tensor's type as pl.Tensor[[rows, columns], pl.FP32]")
         return cls(require_shape(item[0], may_be_open=True), require_element(item[1]))
 
-    def check(self, shape: tuple[int, ...], element: dtype) -> None:
+    def check(self, shape: tuple[int | None, ...], element: dtype) -> None:
         if self.shape is None or self.element is None:
             return
         fits = len(shape) == len(self.shape) and all(a in (None, b) for a, b in zip(self.shape, shape, strict=True))

@@ -18,7 +18,7 @@ from tilewright._frontend.values import constexpr, like
 from tilewright.language import tensor_descriptor_type
 from tilewright.tools.tensor_descriptor import TensorDescriptor
 
-from . import _gpu, _hooks
+from . import _gpu, _hooks, _npu
 from ._arrays import Array, describe_array
 from ._arrays import scalar_of as scalar_of
 from ._storage import extents_of as extents_of
@@ -70,7 +70,7 @@ def convert(value: Any) -> tuple[int, Any]:
 
 def is_dialect_option(name: str) -> bool:
     """Whether a launch may give this keyword, which is neither a parameter nor an option of ours."""
-    return name in dialects.selected.ignored_options
+    return name in (_npu.dialect() if _npu.is_enabled() else dialects.selected).ignored_options
 
 
 def default_device() -> int:

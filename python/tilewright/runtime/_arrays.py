@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 from tilewright import _core
 from tilewright._frontend import dtypes
 
-from . import _gpu
+from . import _gpu, _npu
 
-# Every other device is the index of a GPU.
+# Every other device is the index of a GPU, or counts from `_npu.FIRST_DEVICE`.
 CPU, ANY_DEVICE, NO_DEVICE = _core.TW_DEVICE_CPU, _core.TW_DEVICE_ANY, _core.TW_DEVICE_NONE
 
 # By the names that NumPy, ml_dtypes and torch share. Most are the language's too.
@@ -75,9 +75,15 @@ def _dense_strides(shape: Sequence[int], itemsize: int) -> list[int]:
 
 def _device_named(device: Any) -> int:
     kind, _, index = str(device).partition(":")
+    if kind == "npu":
+        return _npu.device_named(index)
     if kind not in ("cpu", "cuda"):
         raise TypeError(f"kernels run on the CPU and on CUDA, but the array is on {str(device)!r}")
     return CPU if kind == "cpu" else int(index) if index else _gpu.current_device()
+
+
+def _stream_on(device: int) -> int:
+    return _npu.current_stream(device) if device >= _npu.FIRST_DEVICE else 0
 
 
 def _describe_torch(tensor: Any, torch: Any) -> Array:
@@ -92,7 +98,7 @@ def _describe_torch(tensor: Any, torch: Any) -> Array:
     if not address and tensor.numel():
         raise TypeError(f"this {type(tensor).__name__} has no memory of its own")
     strides = [stride * size for stride in tensor.stride()]
-    return Array(address, scalar_of(tensor.dtype), device, False, tensor.shape, strides)
+    return Array(address, scalar_of(tensor.dtype), device, False, tensor.shape, strides, _stream_on(device))
 
 
 def _describe_numpy(array: Any) -> Array:
@@ -150,7 +156,7 @@ def describe_array(value: Any) -> Array | None:
         return _describe_dlpack(value)
     if hasattr(value, "data_ptr") and hasattr(value, "dtype"):
         device = _device_named(value.device) if hasattr(value, "device") else ANY_DEVICE
-        return Array(value.data_ptr(), scalar_of(value.dtype), device)
+        return Array(value.data_ptr(), scalar_of(value.dtype), device, stream=_stream_on(device))
     return None
 
 

@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import functools
 import re
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -14,7 +15,7 @@ from tilewright import _core, knobs
 from tilewright._frontend.values import constexpr
 from tilewright.errors import OutOfResources, ToolchainError, UnsupportedLanguageConstruct
 
-from . import _gpu, _hooks
+from . import _gpu, _hooks, _npu
 from ._arrays import ANY_DEVICE
 from ._options import Options
 from .driver import GPUTarget
@@ -35,12 +36,20 @@ _STAGES = {
         "ptx": _core.TW_STAGE_SOURCE,
         "cubin": _core.TW_STAGE_BINARY,
     },
+    "npu": {
+        "ir": _core.TW_STAGE_IR,
+        "optimised_ir": _core.TW_STAGE_OPTIMISED_IR,
+        "linalg": _core.TW_STAGE_SOURCE,
+        "hivm": _core.TW_STAGE_VENDOR_IR,
+        "npubin": _core.TW_STAGE_BINARY,
+    },
 }
 _TRITON_STAGES = {
     "source": _core.TW_STAGE_IR,
     "ttir": _core.TW_STAGE_IR,
     "ttgir": _core.TW_STAGE_TARGET_IR,
     "llir": _core.TW_STAGE_SOURCE,
+    "ttadapter": _core.TW_STAGE_SOURCE,
 }
 
 
@@ -120,6 +129,7 @@ class CompiledKernel:
     def __init__(self, specialisation: Specialisation, variant: _core.Variant, arguments: bytes) -> None:
         self._specialisation = specialisation
         self._arguments = arguments
+        self._is_twin_checked = False
         self.name = specialisation.owner.function._kernel_name(specialisation.entries)
         self._stages = _Stages(specialisation, variant, arguments)
         self.asm: Mapping[str, Any] = self._stages
@@ -135,7 +145,47 @@ class CompiledKernel:
     def _options(self) -> Options:
         return self._specialisation.options
 
+    def _for_ascend(self, chip: str) -> CompiledKernel:
+        """The same variant for a chip."""
+        return self._specialisation.for_ascend(chip).variant_for(self._arguments)
+
+    def _check_for_ascend(self) -> None:
+        """Take a kernel for Ascend as far as the tools that are here go."""
+        self.asm["linalg"]
+        if _npu.compiler():
+            self.asm["hivm"]
+            return
+        for place, text in _core.remarks(self._variant):
+            self._warn(f'{text}. For the verdict of Huawei\'s compiler, pip install "tilewright[ascend]"', place)
+
+    def _warn(self, message: str, place: tuple[str, int] | None) -> None:
+        function = self._specialisation.owner.function
+        registry = function.__dict__.setdefault("_warning_registry", {})
+        warnings.warn_explicit(message, RuntimeWarning, *(place or (function.file, function.line)), registry=registry)
+
+    def _check_twin(self) -> None:
+        """Under `--ascend`, compile the same variant for that chip, and raise the vendor's complaint if it has one."""
+        made = self._specialisation.twin
+        if not made or self._is_twin_checked:
+            return
+        twin = made.variant_for(self._arguments)
+        # The chip may well run a kernel that our back end cannot write, or on which the vendor's compiler crashes.
+        try:
+            twin.asm["linalg"]
+        except UnsupportedLanguageConstruct as gap:
+            place = (gap.file, gap.line) if gap.file else None
+            self._warn(f"'{self.name}' is not checked by Huawei's compiler: {gap.error_message}", place)
+        else:
+            try:
+                twin._check_for_ascend()
+            except ToolchainError as failure:
+                if "Huawei's compiler crashed" not in str(failure):
+                    raise
+                self._warn(f"'{self.name}' is not checked by Huawei's compiler, which crashed on it", None)
+        self._is_twin_checked = True
+
     def _compile(self) -> None:
+        self._check_twin()
         if self._options.device >= 0:
             with contextlib.suppress(OutOfResources):  # if only loading meets it, it is for a launch to raise
                 self._init_handles()  # the driver assembles as it loads
@@ -143,6 +193,9 @@ class CompiledKernel:
 
     def _init_handles(self) -> None:
         """Load the kernel, which is when it can prove too large for the device."""
+        self._check_twin()
+        if self._options.backend == "npu" and self._options.device == ANY_DEVICE:
+            return
         if not vars(self).get("run"):
             vars(self)["run"] = self._make_runner()
         self._specialisation.settle_on_gpu()
@@ -157,7 +210,8 @@ class CompiledKernel:
         facts, options = self._variant.describe(), self._options
         fields = {**vars(options), "num_stages": facts["stages"] or options.num_stages}
         del fields["device"], fields["ptxas"]
-        target = GPUTarget(options.backend, options.arch, 32 if options.backend == "cuda" else 0)
+        arch = dict(fields.pop("vendor_options")).get("target", options.arch)
+        target = GPUTarget(options.backend, arch, 32 if options.backend == "cuda" else 0)
         shared = facts["shared_bytes"] if options.backend == "cuda" else 1  # programs divide by it
         fields |= {"name": self.name, "hash": facts["hash"], "shared": shared, "threads": facts["threads"]}
         if options.is_plain:  # these are what its launcher goes by

@@ -106,8 +106,8 @@ class Stream:
         return self._ask(_core.TW_REQUEST_IS_CAPTURING, self.handle) != 0
 
 
-def _packaged(*patterns: str) -> list[bytes]:
-    """Files of NVIDIA's that pip has installed, where the library would not look."""
+def packaged(*patterns: str) -> list[bytes]:
+    """Files of a vendor's that pip has installed, where the library would not look."""
     import glob
 
     searches = (os.path.join(glob.escape(folder), pattern) for folder in sys.path for pattern in patterns)
@@ -115,7 +115,7 @@ def _packaged(*patterns: str) -> list[bytes]:
 
 
 def offer_packaged_nvrtc() -> bool:
-    return any(map(_core.offer_nvrtc, _packaged("nvidia/*/lib/libnvrtc.so.*")))
+    return any(map(_core.offer_nvrtc, packaged("nvidia/*/lib/libnvrtc.so.*")))
 
 
 @functools.cache
@@ -123,7 +123,7 @@ def packaged_ptxas(arch: int = 0) -> str:
     """One that came with PyTorch, and so suits any driver that PyTorch runs on; or "" if there is none."""
     of_triton = "triton/backends/nvidia/bin/ptxas"
     patterns = ["torch/bin/ptxas", *[f"{of_triton}-blackwell"] * (arch >= 100), of_triton, "nvidia/*/bin/ptxas"]
-    return next((os.fsdecode(path) for path in _packaged(*patterns) if os.access(path, os.X_OK)), "")
+    return next((os.fsdecode(path) for path in packaged(*patterns) if os.access(path, os.X_OK)), "")
 
 
 def offer_packaged_ptxas() -> bool:

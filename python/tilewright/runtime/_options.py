@@ -10,6 +10,7 @@ from tilewright import _core, knobs
 from tilewright._frontend.values import unwrap
 from tilewright.errors import ArgumentError
 
+from . import _npu
 from ._arrays import CPU
 
 _LAUNCH_ONLY = ("stream", "num_cpu_threads")  # in the order of call.h
@@ -26,6 +27,7 @@ _IGNORED = (
 # Programs take whatever is not CUDA to be an AMD GPU, and so give these to the CPU.
 _AMD_HINTS = ("kpack", "matrix_instr_nonkdim", "waves_per_eu")
 _HONOURED = ("num_warps", "num_stages", "num_ctas", "maxnreg", "enable_fp_fusion", "launch_cooperative_grid", "debug")
+DIALECT_OPTION = "dialect option"
 _DOT_PRECISION = "default_dot_input_precision"
 OPTION_NAMES = (
     *_LAUNCH_ONLY,
@@ -35,7 +37,7 @@ OPTION_NAMES = (
     *_AMD_HINTS,
     "ir_override",
     "check",
-    "dialect option",
+    DIALECT_OPTION,
 )
 _CHECKING_LEVELS = {
     **dict.fromkeys(("0", "false", "no", "off"), _core.TW_CHECK_NOTHING),
@@ -66,6 +68,7 @@ class Options:
     default_dot_precision: str
     is_plain: bool = False  # see tw_options
     ptxas: str = ""  # makes the cubin with no help from the driver
+    vendor_options: tuple[tuple[str, Any], ...] = ()  # for Huawei's compiler; "target" is the part
 
 
 def _count(given: dict[str, Any], name: str, default: int, lowest: int) -> int:
@@ -85,8 +88,19 @@ def checking_level(asked: Any) -> int:
     return _CHECKING_LEVELS[word]
 
 
-def settle_options(given: dict[str, Any], device: int, debug: bool | None, arch: int = 0) -> Options:
-    """`given` with its defaults. `arch` names a GPU that need not be here."""
+def _vendor_options(chain: Any, part: str) -> tuple[tuple[str, Any], ...]:
+    """`chain` is as the extension's call.h describes it."""
+    options = {"target": part}
+    while chain:
+        name, value, chain = chain
+        if unwrap(value) is not None:
+            options.setdefault(name, unwrap(value))
+    return tuple(sorted(options.items()))
+
+
+def settle_options(given: dict[str, Any], device: int, debug: bool | None, arch: int = 0, part: str = "") -> Options:
+    """`given` with its defaults. `arch` names a GPU that need not be here, and `part` such an NPU."""
+    part = part or (_core.npu_part() if device >= _npu.FIRST_DEVICE else "")
     given = {name: unwrap(value) for name, value in given.items() if value is not None}
     if "ir_override" in given:
         raise ArgumentError("ir_override is not supported, since Tilewright does not read Triton's IR")
@@ -97,8 +111,8 @@ def settle_options(given: dict[str, Any], device: int, debug: bool | None, arch:
     check = checking_level(given.get("check"))
     return Options(
         device=device,
-        backend="cpu" if is_cpu else "cuda",
-        arch=0 if is_cpu else arch or _core.describe_gpu(device)["arch"],
+        backend="npu" if part else "cpu" if is_cpu else "cuda",
+        arch=_npu.chip_of(part)[1] if part else 0 if is_cpu else arch or _core.describe_gpu(device)["arch"],
         num_warps=num_warps,
         num_stages=_count(given, "num_stages", 3, 0),
         num_ctas=_count(given, "num_ctas", 1, 1),
@@ -107,5 +121,6 @@ def settle_options(given: dict[str, Any], device: int, debug: bool | None, arch:
         launch_cooperative_grid=bool(given.get("launch_cooperative_grid")),
         debug=bool(given.get("debug", debug) or knobs.runtime.debug or check),
         check=check,
-        default_dot_precision=given.get(_DOT_PRECISION, "ieee" if is_cpu else "tf32"),
+        default_dot_precision=given.get(_DOT_PRECISION, "ieee" if is_cpu or part else "tf32"),
+        vendor_options=_vendor_options(given.get(DIALECT_OPTION), part) if part else (),
     )

@@ -15,7 +15,7 @@ from tilewright._frontend.guards import Guards
 from tilewright._frontend.values import constexpr
 from tilewright.errors import ArgumentError
 
-from . import _background, _gpu, _hooks
+from . import _background, _gpu, _hooks, _npu
 from ._arguments import entry_for, operand_count
 from ._arrays import ANY_DEVICE, CPU
 from ._compiled import CompiledKernel
@@ -31,14 +31,20 @@ load_observers: list[Callable[[CompiledKernel], None]] = []
 class Specialisation:
     """A function's IR for one set of types, constants and options, and the variants compiled from it."""
 
+    twin: Specialisation | None = None  # under `--ascend`, the same for that chip, which must compile first
+
     def __init__(self, owner: Specialiser, entries: Sequence[Any], given: dict[str, Any], options: Options) -> None:
         self.owner = owner
         self.entries = entries
         self.given = given
         self.options = options
         self.guards = Guards()
-        self.ir = build_kernel(owner.function, entries, options, self.guards)
+        chip = _npu.chip_of(dict(options.vendor_options)["target"])[0] if options.backend == "npu" else None
+        dialect = _npu.dialect(chip) if chip else dialects.selected
+        self.ir = build_kernel(owner.function, entries, options, self.guards, dialect)
         self._start()
+        if dialect.hardware and not chip:
+            self.twin = self.for_ascend(dialect.hardware)
 
     def _start(self) -> None:
         # For each parameter of the IR, the Python parameter that it came from.
@@ -47,6 +53,11 @@ class Specialisation:
         self.kernel = self.create_kernel(self.options)
         self.loaded: list[CompiledKernel | None] = []  # by variant number; the extension reads it
         self._compiled: dict[int, CompiledKernel] = {}
+
+    def for_ascend(self, chip: str) -> Specialisation:
+        given = self.given | {"check": False}
+        options = settle_options(given, ANY_DEVICE, self.owner.function.debug, part=_npu.part_of(chip))
+        return Specialisation(self.owner, self.entries, given, options)
 
     def __getstate__(self) -> tuple[Any, ...]:
         """It travels as IR text, since its function may not: the disk cache then has the code."""
@@ -80,16 +91,18 @@ class Specialisation:
             self.options = dataclasses.replace(self.options, device=self.kernel.device)
 
     def runs_on(self, device: int) -> bool:
-        if CPU in (device, self.options.device):
+        if CPU in (device, self.options.device) or device >= _npu.FIRST_DEVICE or self.options.backend == "npu":
             return device == self.options.device
         return bool(_core.describe_gpu(device)["arch"] == self.options.arch)
 
     def create_kernel(self, options: Options) -> _core.Kernel:
+        if options.backend == "npu":
+            _npu.offer_packaged_compiler()
         return _core.Kernel(
             self.ir,
             bytes(parameter._ignored_facts for parameter in self.sources),
             options.device,
-            architecture=0 if options.device >= 0 else options.arch,
+            architecture=0 if options.device >= 0 and options.backend == "cuda" else options.arch,
             warps=options.num_warps,
             stages=max(options.num_stages, 1),
             register_limit=options.maxnreg or 0,
@@ -98,6 +111,7 @@ class Specialisation:
             checking=options.check,
             is_plain=options.is_plain,
             ptxas=os.fsencode(options.ptxas),
+            for_ascend=options.backend == "npu",
         )
 
     def prepare(self, arguments: bytes, must_load: bool) -> Any:

@@ -12,9 +12,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tilewright import _core
+from tilewright._frontend import dialects
 from tilewright.errors import AutotunerError, CompileTimeAssertionFailure, OutOfResources, PTXASError
 
-from . import _background, _timing
+from . import _background, _npu, _timing
 from ._arguments import arrays_in, stream_handle
 from ._arrays import CPU
 from ._compiled import CompiledKernel
@@ -63,10 +64,15 @@ class Search:
         self._progress = _Progress(tuner.base_fn.__name__)
         self._failures: list[Exception] = []
         self._stream = None
-        if device != CPU:
+        if device != CPU and not self.is_on_npu:
             arrays = [array for value in self._values.values() for array in arrays_in(value)]
             named = next((array.stream for array in arrays if array.stream), 0)
             self._stream = Stream(device, stream_handle(kwargs.get("stream") or named))
+
+    @property
+    def is_on_npu(self) -> bool:
+        """Nothing is timed there: the first configuration that fits is taken."""
+        return self._device >= _npu.FIRST_DEVICE
 
     def can_time(self) -> bool:
         """Not while a CUDA graph is being captured, since nothing runs then."""
@@ -207,7 +213,8 @@ class Search:
         machine = _core.describe_cpu() if self._device == CPU else _core.describe_gpu(self._device)
         constants = [self._values.get(parameter.name) for parameter in function.params if parameter.is_constexpr]
         checking = checking_level(self._kwargs.get("check") if "check" not in function.arg_names else None)
-        return ascii(("choice", function.cache_key, machine, checking, key, constants, configs))
+        chip = dialects.selected.hardware and (dialects.selected.hardware, _npu.compiler())  # which rule some out
+        return ascii(("choice", function.cache_key, machine, chip, checking, key, constants, configs))
 
     def recall(self, key: tuple[Any, ...], configs: Sequence[Config]) -> dict[Config, list[float]] | None:
         stored = _core.cache_read(self._entry_name(key, configs))

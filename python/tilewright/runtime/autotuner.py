@@ -176,7 +176,7 @@ class Autotuner(_Wrapper):
             return self.cache.setdefault(key, self.configs[0])
         configs = self.prune_configs(kwargs)
         search = Search(self, args, kwargs, _device_of(key))
-        if kwargs.get("warmup"):
+        if kwargs.get("warmup") or search.is_on_npu:
             return search.first_usable(configs)
         # A benchmark of the user's may measure anything, so its verdict is kept only on request.
         persists = self.cache_results or (knobs.autotuning.cache and not self._do_bench)

@@ -25,10 +25,10 @@ __all__ = ["CpuDriver", "CudaDriver", "GPUTarget", "driver", "set_allocator"]
 
 @dataclass(frozen=True)
 class GPUTarget:
-    """What kernels are compiled for: ("cuda", 90, 32), or ("cpu", 0, 0)."""
+    """What kernels are compiled for: ("cuda", 90, 32), ("npu", "a2", 0) or ("cpu", 0, 0)."""
 
     backend: str
-    arch: int
+    arch: Any
     warp_size: int
 
 

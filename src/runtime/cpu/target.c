@@ -176,5 +176,5 @@ static void release(tw_variant *variant) {
 }
 
 const tw_target tw_cpu_target = {
-    "c",  "so",  sizeof(cpu_variant), hash_toolchain, generate, compile, load, launch, watch, describe, release,
-    NULL, remark};
+    "c",    "so", sizeof(cpu_variant), hash_toolchain, generate, compile, load, launch, watch, describe, release, NULL,
+    remark, NULL};

@@ -294,4 +294,5 @@ const tw_target tw_cuda_target = {"ptx",
                                   describe,
                                   release,
                                   lower,
-                                  remark};
+                                  remark,
+                                  NULL};

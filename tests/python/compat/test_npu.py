@@ -99,3 +99,56 @@ def test_two_ranks_with_hccl_and_two_lanes(run):
         shmem.aclshmem_finalize()
     """
     run("-n", "2", "--ascend", "a2", "main.py", files={"main.py": script}, GLOO_SOCKET_IFNAME="lo")
+
+
+def test_the_vendors_operators_and_back_end(run):
+    program = """
+        import torch, torch_npu, triton
+        import triton.backends.ascend.runtime
+        from torch.npu.amp import autocast, custom_bwd, custom_fwd, GradScaler
+        from torch.nn.functional import gelu, rms_norm, silu
+        from torch.testing import assert_close
+        from triton.backends.ascend.testing import do_bench_npu
+
+        x, y, gamma = torch.randn(3, 8).npu(), torch.randn(3, 8).npu(), torch.randn(8).npu()
+        result, reciprocal = torch_npu.npu_rms_norm(x, gamma, 1e-5)
+        assert_close(result, rms_norm(x, (8,), gamma, 1e-5))
+        assert_close(x * reciprocal * gamma, result)
+        assert_close(torch_npu.npu_add_rms_norm(x, y, gamma)[::2], (rms_norm(x + y, (8,), gamma, 1e-6), x + y))
+        assert_close(torch_npu.npu_gemma_rms_norm(x, gamma)[0], rms_norm(x, (8,), gamma + 1, 1e-6))
+        assert_close(torch_npu.npu_swiglu(x), silu(x[:, :4]) * x[:, 4:])
+        assert_close(torch_npu.npu_geglu(x, -1, 0, True)[0], gelu(x[:, :4]) * x[:, 4:])
+        assert_close(torch_npu.npu_fast_gelu(x), gelu(x), atol=0.03, rtol=0)
+        angles = y[:, :4].repeat_interleave(2, 1)
+        turned = torch.view_as_complex(x.view(3, 4, 2)) * torch.polar(torch.ones(3, 4), y[:, :4])
+        rotated = torch_npu.npu_rotary_mul(x, angles.cos(), angles.sin(), "interleave")
+        assert_close(rotated, torch.view_as_real(turned).view(3, 8))
+
+        class Widened(torch.autograd.Function):
+            forward = staticmethod(custom_fwd(cast_inputs=torch.float32)(lambda context, a: a @ a.T))
+            backward = staticmethod(custom_bwd(lambda context, gradient: None))
+
+        with autocast(dtype=torch.bfloat16):
+            assert (x @ x.T).dtype == torch.bfloat16 and Widened.apply(x.bfloat16()).dtype == torch.float32
+        assert GradScaler(4.0).scale(torch.ones(())) == 4
+
+        calls = []
+        assert do_bench_npu(lambda: calls.append(0), warmup=1, active=3) > 0 and len(calls) == 5
+        assert triton.autotune([triton.Config({})], {"x": "n"}, hints={})
+        try:
+            triton.autotune([], ["n"])
+        except triton.TritonError as error:
+            print(error)
+    """
+    assert "does not invent tile sizes" in run("program.py", files={"program.py": program}).stdout
+
+
+def test_an_installed_torch_npu_is_never_hidden_silently(run):
+    files = {
+        "installed/torch_npu/__init__.py": "IS_REAL = True",
+        "program.py": "import torch_npu\nprint(torch_npu.IS_REAL)",
+    }
+    used = run("program.py", files=files, TILEWRIGHT_NPU="1")
+    assert (used.stdout, used.stderr) == ("True\n", "")
+    hidden = run("-c", "import triton", files=files)
+    assert hidden.stderr.count("torch_npu is installed but not used") == 1 and "TILEWRIGHT_NPU=1" in hidden.stderr

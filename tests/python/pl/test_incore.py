@@ -145,3 +145,54 @@ def test_misuse_is_named_at_its_line(misuse, message):
     with pytest.raises(CompilationError, match=message) as caught:
         kernel.compile(numbers(4, 4), numbers(4, 4))
     assert caught.value.line == kernel.line + 1
+
+
+def test_argmax_and_argmin():
+    @pl.jit.incore
+    def find(x, rows: pl.Out[pl.Tensor], columns: pl.Out[pl.Tensor]):
+        tile = pl.load(x, [0, 0], [3, 4])
+        pl.store(pl.argmax(tile), [0, 0], rows)
+        pl.store(pl.argmin(tile, 0), [0, 0], columns)
+
+    x = np.array([[1, 7, 7, 2], [0, 1, np.nan, 9], [0, -1, -3, 2]], np.float32)
+    rows, columns = np.zeros((3, 1), np.int32), np.zeros((1, 4), np.int32)
+    find.compile(x, rows, columns)(x, rows, columns)
+    assert rows.ravel().tolist() == x.argmax(1).tolist() and columns.ravel().tolist() == x.argmin(0).tolist()
+
+
+Open = pl.Tensor[[None, None], pl.FP32]
+
+
+def test_one_kernel_serves_every_size_of_an_open_extent():
+    @pl.jit.incore
+    def double(x: Open, y: pl.Out[Open]):
+        second = x[0, 1]
+        for row in pl.range(x.shape[0]):
+            for column in pl.range(0, x.shape[1], 4):
+                pl.store(pl.load(x, [row, column], [1, 4], pad=0) * 2 + second, [row, column], y, clip=True)
+
+    program = None
+    for shape in ((2, 4), (5, 7), (1, 30)):
+        x, y = np.random.default_rng(0).random(shape, np.float32), np.zeros(shape, np.float32)
+        program = program or double.compile(x, y)
+        program(x, y)
+        np.testing.assert_allclose(y, 2 * x + x[0, 1], rtol=1e-6)
+    assert program.kernel_count == 1
+    with pytest.raises(CompilationError, match="the index 1 is outside axis 1"):
+        program(x[:, :1], y[:, :1])
+    with pytest.raises(ExecutionError, match="this store is outside the tensor: 1 elements from offset 1 on axis 0"):
+        program(np.ones((2, 30), np.float32), y)
+
+
+def test_an_open_extent_that_shapes_a_tile_is_compiled_in():
+    @pl.jit.incore
+    def double(x: Open, y: pl.Out[Open]):
+        pl.store(pl.load(x, [0, 0], x.shape) * 2, [0, 0], y)
+
+    program = None
+    for shape in ((2, 4), (5, 7)):
+        x, y = np.ones(shape, np.float32), np.zeros(shape, np.float32)
+        program = program or double.compile(x, y)
+        program(x, y)
+        assert (y == 2).all()
+    assert program.kernel_count == 2

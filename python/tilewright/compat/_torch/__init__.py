@@ -5,7 +5,7 @@ from __future__ import annotations
 from tilewright.compat._torch import compiler, npu
 
 
-def adapt(device: str) -> None:
+def adapt(device: str, offers_npu: bool = True) -> None:
     if device == "cpu":
         from tilewright.compat._torch import device_module, operators, placement
 
@@ -13,4 +13,5 @@ def adapt(device: str) -> None:
         device_module.imitate("cuda")
         operators.match_cuda()
         compiler.adapt()
-    npu.offer(device)
+    if offers_npu:
+        npu.offer(device)

@@ -193,5 +193,6 @@ def offer(device: str) -> None:
     backing = device
     torch.Tensor.npu = torch.nn.Module.npu = _move
     torch.npu = sys.modules["torch.npu"] = importlib.import_module("tilewright.compat._torch.npu_module")
+    sys.modules["torch.npu.amp"] = torch.npu.amp
     if os.environ.get(ASCEND_VARIABLE) or _script_names_npu():
         enable()

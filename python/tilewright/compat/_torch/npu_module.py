@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from tilewright.compat._torch import npu
+from tilewright.compat._torch import npu_amp as amp  # noqa: F401
 from tilewright.compat._torch.pretence import is_told_the_truth
 
 utils = sys.modules[__name__]

@@ -1,4 +1,4 @@
-"""What Triton-Ascend adds to the kernel language, compiled for the CPU and the GPU. docs/ascend.md describes it."""
+"""What Triton-Ascend adds to the kernel language. docs/triton-ascend.md describes it."""
 
 from . import extension, libdevice
 

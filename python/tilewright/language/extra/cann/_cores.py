@@ -1,6 +1,7 @@
 """What a kernel says about an Ascend core: its two vector lanes, its units, and the events between them.
 
-A program runs in source order here, so most of this is only checked. src/ascend/cores.h has the rest.
+On the CPU and on a GPU a program runs in source order, so there most of this is only checked.
+src/ascend/cores.h has the rest.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ import enum
 from typing import Any, NoReturn
 
 from tilewright import _core
-from tilewright._frontend.context import active, current
+from tilewright._frontend.context import active, annotate, current, is_for_ascend
 from tilewright._frontend.conversions import to_tensor
 from tilewright._frontend.dtypes import int64
 from tilewright._frontend.iterators import LoopOptions, RunTimeRange
@@ -84,12 +85,16 @@ def compile_hint(ptr: Any, hint_name: str, hint_val: Any = None) -> None:
         raise ValueError(f"a hint's value must be None, a bool, an integer, a string or integers, not {hint_val!r}")
     if hint_name == "overflow_mode" and hint_val == "saturate":
         raise NotImplementedError('a hint cannot change a value; use extension.cast(..., overflow_mode="saturate")')
+    if is_for_ascend():
+        annotate(to_tensor(ptr), hint_name, hint_val)
 
 
 def multibuffer(src: tensor, size: int) -> None:
     """Ask that a tile be double-buffered."""
     if is_run_time(size) or size != 2:
         raise ValueError(f"multibuffer only supports a size of 2, not {size!r}")
+    if is_for_ascend():
+        annotate(to_tensor(src), "multi_buffer", size)
 
 
 class scope(contextlib.nullcontext[None]):
@@ -106,10 +111,7 @@ def _check_event(event_id: Any) -> None:
         raise ValueError(f"event_id must be an integer from 0 to {_EVENT_COUNT - 1}, not {event_id!r}")
 
 
-def sync_block_set(
-    sender: str, receiver: str, event_id: Any, sender_pipe: Any = None, receiver_pipe: Any = None
-) -> None:
-    """Raise an event from one unit of a core to the other."""
+def _event(action: str, sender: str, receiver: str, event_id: Any, sender_pipe: Any, receiver_pipe: Any) -> None:
     choose("sender", sender, _UNITS)
     choose("receiver", receiver, _UNITS)
     if sender == receiver:
@@ -118,21 +120,35 @@ def sync_block_set(
     for pipe in (sender_pipe, receiver_pipe):
         if pipe is not None and not isinstance(pipe, PIPE):
             raise TypeError(f"a pipe must be a member of extension.PIPE, not {pipe!r}")
+    if is_for_ascend():  # by default, from the pipe on which the sender stores to that on which the receiver loads
+        sender_pipe = sender_pipe or PIPE["PIPE_FIX" if sender == "cube" else "PIPE_MTE3"]
+        receiver_pipe = receiver_pipe or PIPE["PIPE_MTE2"]
+        current().builder.event(action, f"{sender} {sender_pipe.name} {receiver_pipe.name}", event_id)
+    elif action == "wait":
+        current().builder.barrier()
+
+
+def sync_block_set(
+    sender: str, receiver: str, event_id: Any, sender_pipe: Any = None, receiver_pipe: Any = None
+) -> None:
+    """Raise an event from one unit of a core to the other."""
+    _event("set", sender, receiver, event_id, sender_pipe, receiver_pipe)
 
 
 def sync_block_wait(
     sender: str, receiver: str, event_id: Any, sender_pipe: Any = None, receiver_pipe: Any = None
 ) -> None:
     """Wait for that event: what the program has stored can then be loaded."""
-    sync_block_set(sender, receiver, event_id, sender_pipe, receiver_pipe)
-    current().builder.barrier()
+    _event("wait", sender, receiver, event_id, sender_pipe, receiver_pipe)
 
 
 def sync_block_all(mode: str, event_id: Any) -> None:
     """A barrier among all the programs of the grid, or with "all_sub_vector" between the lanes of this one."""
     spans_grid = choose("mode", mode, {"all": True, "all_cube": True, "all_vector": True, "all_sub_vector": False})
     _check_event(event_id)
-    if spans_grid:
+    if is_for_ascend():
+        current().builder.event("all", mode, event_id)
+    elif spans_grid:
         serve(_core.TW_SERVICE_GRID_BARRIER)
     else:
         current().builder.barrier()
@@ -156,7 +172,7 @@ class HardwareOnly:
         return HardwareOnly(f"{self._name}.{member}")
 
     def __call__(self, *arguments: Any, **keywords: Any) -> NoReturn:
-        message = f"{self._name} works only on Ascend hardware, and Tilewright compiles for CPUs and NVIDIA GPUs"
+        message = f"{self._name} works only on Ascend hardware, through buffers or ops that Tilewright does not have"
         raise NotImplementedError(message) if active.get() else UnsupportedLanguageConstruct(error_message=message)
 
     def __repr__(self) -> str:

@@ -262,6 +262,12 @@ class _AscendWalker(Walker):
             return types.MethodType(_VERSIONS[value.__func__], value.__self__)
         return _VERSIONS.get(value, value) if isinstance(value, types.FunctionType) else value
 
+    def bind(self, target: ast.expr, value: Any, *rest: Any, **named: Any) -> None:
+        """The values that an assignment has no names for are dropped, which one of the vendor's tutorials relies on."""
+        if isinstance(target, ast.Tuple) and isinstance(value, tuple) and ast.Starred not in map(type, target.elts):
+            value = value[: len(target.elts)]
+        super().bind(target, value, *rest, **named)
+
     @property
     def _is_in_library(self) -> bool:
         return self.function.__module__.startswith("tilewright.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tilewright._frontend.context import current
+from tilewright._frontend.context import current, is_for_ascend
 from tilewright._frontend.conversions import to_tensor
 from tilewright._frontend.dtypes import dtype as DType
 from tilewright._frontend.dtypes import float32, int32
@@ -60,6 +60,8 @@ def insert_slice(ful: tensor, sub: Any, offsets: Any, sizes: Any, strides: Any) 
     spread = to_tensor(sub)
     if spread.shape != sizes or spread.dtype != ful.dtype:
         raise ValueError(f"`sub` must be a tile of {ful.dtype}{list(sizes)}, not {spread!r}")
+    if is_for_ascend():
+        return current().builder.insert(ful, spread, offsets, strides)
     inside: Any = True
     for axis, (offset, size, stride) in enumerate(zip(offsets, sizes, strides, strict=True)):
         if size == ful.shape[axis]:
