@@ -170,15 +170,29 @@ static int peek_torch(PyObject *tensor, tw_array *array) {
 
 static int peek_dlpack(PyObject *object, const dlpack_exchange *exchange, tw_array *array) {
     dlpack_tensor tensor;
-    if (exchange->borrow(object, &tensor) == 0)
-        return read_dlpack(&tensor, array) && array->address; /* one with no memory may be a fake */
-    return leave_to_python();
+    if (exchange->borrow(object, &tensor) != 0)
+        return leave_to_python();
+    bool is_empty = false;
+    for (int axis = 0; !tensor.data && axis < tensor.rank; axis++)
+        is_empty |= tensor.shape[axis] == 0;
+    return read_dlpack(&tensor, array) && (array->address || is_empty); /* any other with no memory is a fake */
 }
 
-/* `z.conj().imag` is a view whose memory holds the opposite of its values. Only parts of complex numbers are such. */
-static bool may_be_negated(PyObject *tensor, const tw_array *array) {
-    if (array->scalar != TW_F32 && array->scalar != TW_F64 && array->scalar != TW_F16)
-        return false;
+/* `z.conj().imag` is a view whose memory holds the opposite of its values. Asking torch costs a tenth of a launch for
+ * each tensor, so the bit is read in place, once Python has found where this build of torch keeps it. */
+static bool may_be_negated(PyObject *tensor) {
+    static Py_ssize_t to_body, to_keys;
+    static unsigned long long mask;
+    static bool has_asked;
+    if (!has_asked) {
+        PyObject *place = tw_ask_python("locate_negative_bit", tensor);
+        has_asked = place && (place == Py_None || PyArg_ParseTuple(place, "nnK", &to_body, &to_keys, &mask));
+        Py_XDECREF(place);
+        if (!has_asked)
+            return true;
+    }
+    if (mask)
+        return *(const uint64_t *)(*(char *const *)((const char *)tensor + to_body) + to_keys) & mask;
     PyObject *is_negated = ask_torch(tensor, TORCH_IS_NEG);
     Py_XDECREF(is_negated);
     return is_negated != Py_False;
@@ -199,7 +213,7 @@ int tw_peek_array(PyObject *object, tw_array *array) {
     int outcome = found.exchange   ? peek_dlpack(object, found.exchange, array)
                   : found.is_torch ? peek_torch(object, array)
                                    : 0;
-    return outcome > 0 && found.is_torch && may_be_negated(object, array) ? leave_to_python() : outcome;
+    return outcome > 0 && found.is_torch && may_be_negated(object) ? leave_to_python() : outcome;
 }
 
 /* ---- For Python ---- */

@@ -5,6 +5,7 @@ The extension reads numbers, tuples, and arrays of NumPy and torch by itself; se
 
 from __future__ import annotations
 
+import ctypes
 import enum
 import numbers
 import sys
@@ -23,6 +24,8 @@ from ._arrays import Array, describe_array
 from ._arrays import scalar_of as scalar_of
 from ._storage import extents_of as extents_of
 from .driver import driver
+
+_TENSOR_BODY_BYTES = 200  # the keys are near its end, and the search stops at them
 
 
 def reader_of(kind: type) -> Any:
@@ -43,6 +46,27 @@ def reader_of(kind: type) -> Any:
     return (
         None if has_own_address else (base.data_ptr, base.get_device, base.is_neg, base.dtype, base.is_cuda, exchange)
     )
+
+
+def _offset_of(word: int, address: int, size: int) -> int | None:
+    words = (ctypes.c_uint64.from_address(address + offset).value for offset in range(0, size, 8))
+    return next((8 * index for index, found in enumerate(words) if found == word), None)
+
+
+def locate_negative_bit(tensor: Any) -> tuple[int, int, int] | None:
+    """Where a tensor of torch points to its C++ body, where that has its dispatch keys, and the negated views' key.
+
+    They are found by looking for this tensor's own values, so None means a torch that keeps them otherwise.
+    """
+    torch = sys.modules["torch"]
+    try:
+        body, keys = tensor._cdata, torch._C._dispatch_keys(tensor).raw_repr()
+        mask = torch._C.DispatchKeySet(torch._C.DispatchKey.Negative).raw_repr()
+    except AttributeError:
+        return None
+    to_body = _offset_of(body, id(tensor), torch.Tensor.__base__.__basicsize__)
+    to_keys = _offset_of(keys, body, _TENSOR_BODY_BYTES)
+    return None if to_body is None or to_keys is None else (to_body, to_keys, mask)
 
 
 def convert(value: Any) -> tuple[int, Any]:

@@ -304,7 +304,8 @@ class CompiledKernel:
         owner, given = self._specialisation.owner, self._specialisation.given
         parameters = owner.function.params
         constants = [self._constants.get(index) for index in range(len(parameters))]
-        fixed = bytes(parameter.is_constexpr and parameter.num in self._constants for parameter in parameters)
+        # What `compile` was given as a constant is one, however it is declared and whatever a launcher passes for it.
+        fixed = bytes(each.num in self._constants and bool(each.is_constexpr or owner.pinned) for each in parameters)
         presets = (*constants, *map(given.get, owner.slot_names[len(parameters) :]))
         return _core.Runner(owner.binder, presets, fixed, self._complete, self._describe_launch)
 

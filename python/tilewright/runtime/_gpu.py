@@ -27,6 +27,12 @@ def torch_on_gpu() -> Any:
     return torch if hasattr(getattr(torch, "_C", None), "_cuda_getCurrentRawStream") and not is_substitute() else None
 
 
+def torch_has_gpu() -> bool:
+    """Torch knows this even in a forked worker, where the driver cannot be started."""
+    torch = torch_on_gpu()
+    return bool(torch and not torch.version.hip and torch.cuda.is_available())
+
+
 def follow_torch() -> None:
     """From now on, launch on torch's current stream, if the program uses torch."""
     global _stream_getter

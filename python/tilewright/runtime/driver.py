@@ -102,10 +102,7 @@ class CpuDriver(_Driver):
 class CudaDriver(_Driver):
     @staticmethod
     def is_active() -> bool:
-        """Whether there is a GPU. Torch knows that even in a forked worker, where the driver cannot be started."""
-        if torch := _gpu.torch_on_gpu():
-            return bool(torch.cuda.is_available() and not torch.version.hip)
-        return isinstance(driver.default, CudaDriver) or isinstance(driver._chosen, CudaDriver)
+        return _gpu.torch_has_gpu() or isinstance(driver.default, CudaDriver) or isinstance(driver._chosen, CudaDriver)
 
     def _device(self) -> int:
         _gpu.follow_torch()
@@ -150,7 +147,7 @@ class _DriverChoice:
     def default(self) -> CpuDriver | CudaDriver:
         """A real GPU's driver if there is one, and otherwise the CPU's."""
         is_emulating = os.environ.get("TILEWRIGHT_TEST_HOST_AS_CUDA") == "1"
-        return CudaDriver() if is_emulating or self.get_active_gpus() else CpuDriver()
+        return CudaDriver() if is_emulating or _gpu.torch_has_gpu() or self.get_active_gpus() else CpuDriver()
 
     @property
     def active(self) -> CpuDriver | CudaDriver:

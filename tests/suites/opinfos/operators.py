@@ -29,10 +29,10 @@ def size_of(sample):
     return sum(leaf.numel() for leaf in leaves if isinstance(leaf, torch.Tensor))
 
 
-def run(function, sample):
+def run(function, sample, copy=torch.clone):
     """On copies, since some operators write to their arguments."""
     given = (sample.input, sample.args, sample.kwargs)
-    first, rest, keywords = _pytree.tree_map_only(torch.Tensor, torch.clone, given)
+    first, rest, keywords = _pytree.tree_map_only(torch.Tensor, copy, given)
     torch.manual_seed(0)
     return function(first, *rest, **keywords)
 
@@ -72,4 +72,11 @@ def test_operator(operator, dtype):
         pytest.skip(f"Inductor cannot compile it: {type(error).__name__}: {str(error)[:200]}")
     if not metrics.generated_kernel_count:
         pytest.skip("Inductor writes no kernel for it")
-    compare(got, expected, dtype)
+    try:
+        compare(got, expected, dtype)
+    except AssertionError:
+        if dtype != torch.bfloat16:
+            raise
+        # Inductor computes in float32 and rounds once, where the operator may round at each step.
+        wide = run(function, sample, lambda tensor: tensor.float() if tensor.dtype == dtype else tensor.clone())
+        compare(got, _pytree.tree_map(lambda exact, narrow: exact.to(narrow.dtype), wide, expected), dtype)

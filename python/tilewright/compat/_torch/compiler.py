@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from tilewright.compat._imports import after_import
-from tilewright.compat._torch import device_module, placement, pretence
+from tilewright.compat._torch import device_module, operators, placement, pretence
 
 
 def _choose_triton() -> None:
@@ -99,6 +99,8 @@ def _pretend_to_dynamo() -> None:
 
     _pretend_on_attributes()
     _accept_shown_devices()
+    for wrappers in placement, operators:  # it knows these functions by the names of those that they replace
+        sys.modules["torch._dynamo"].trace_rules.add(wrappers.__name__)
     FunctionalTensor.cuda = torch.Tensor.cuda  # its own asks the driver for the current device
     for name in ("get_device_properties", "get_device_name"):
         sys.modules["torch._dynamo"].assume_constant_result(device_module.members()[name])

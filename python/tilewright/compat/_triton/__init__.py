@@ -16,6 +16,7 @@ __version__ = versions.get("triton", "3.7.1")
 __all__ = list(tilewright.__all__)
 
 _additions.add()
+after_import("torch._dynamo.decorators", _additions.keep_dynamo_out)  # Dynamo imports us before it has its rules
 after_import("torch._inductor", _additions.relabel_builtins)
 
 

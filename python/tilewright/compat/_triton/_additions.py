@@ -27,6 +27,13 @@ def add() -> None:
     )
 
 
+def keep_dynamo_out() -> None:
+    """A launch that Dynamo cannot capture, as through `heuristics`, runs as it is. Dynamo would go on to trace each
+    function of our compiler that the launch calls."""
+    for package in "runtime", "_frontend", "language", "compiler":
+        sys.modules["torch._dynamo.trace_rules"].add(f"tilewright.{package}")
+
+
 def relabel_builtins() -> None:
     """Inductor copies a user's kernel into a file of its own. It imports there a function that the kernel calls by its
     bare name, but only one whose module is Triton's."""

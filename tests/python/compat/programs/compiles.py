@@ -60,6 +60,19 @@ def test_a_kernel_of_the_program_stays_in_the_graph():
     torch.testing.assert_close(torch.compile(function, fullgraph=True)(x), expected / expected.max())
 
 
+def test_a_launch_that_cannot_be_captured_is_not_traced_into():
+    kernel = triton.heuristics({"VALUE": lambda arguments: 4})(triton.jit(fill_twice.fn))
+
+    def function(x):
+        kernel[(1,)](x)
+        return x + 1
+
+    breaks = torch._dynamo.utils.counters["graph_break"]
+    breaks.clear()
+    assert torch.compile(function, backend="eager")(torch.zeros(1, device="cuda")).item() == 9
+    assert breaks and not any("tilewright._core" in reason for reason in breaks)
+
+
 def test_pytorch_learns_which_arguments_are_written():
     arguments = {name: torch.empty(4) for name in ("x", "out", "total", "unused")}
     arguments = {"n": 2, **arguments}  # as PyTorch gives a size that is not known yet
