@@ -4,7 +4,7 @@
  */
 #include <string.h>
 
-#include "ascend/ascend.h"
+#include "ascend/passes.h"
 #include "support/text.h"
 
 enum { BEFORE_950 = 1, ON_950 = 2, ANY = 3 };
@@ -53,12 +53,9 @@ static const char *setting_of(const tw_function *function, const char *option, c
 static const char *default_of(const tw_function *function, const tw_chip *chip, const char *option) {
     if (strcmp(option, "multibuffer") == 0)
         return chip->architecture == 950 ? "false" : "true";
-    if (strcmp(option, "enable_auto_bind_sub_block") != 0)
-        return NULL;
-    TW_WALK (op, function->body)
-        if (op->opcode == TW_OP_LANE)
-            return "false";
-    return "true";
+    if (strcmp(option, "enable_auto_bind_sub_block") == 0)
+        return tw_tells_lanes_apart(function) ? "false" : "true";
+    return NULL;
 }
 
 const char *tw_ascend_flags(tw_function *function, const tw_chip *chip) {

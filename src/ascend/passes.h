@@ -10,6 +10,7 @@ void tw_refuse_unsupported(tw_function *function, const tw_chip *chip);
 void tw_expand_library(tw_function *function, const tw_chip *chip);
 void tw_shape_views(tw_function *function, const tw_chip *chip);
 void tw_lower_pointers(tw_function *function, const tw_chip *chip);
+void tw_share_loops(tw_function *function, const tw_chip *chip);
 void tw_separate_sums(tw_function *function, const tw_chip *chip);
 void tw_legalise_integers(tw_function *function, const tw_chip *chip);
 void tw_legalise_tiles(tw_function *function, const tw_chip *chip);
@@ -22,6 +23,8 @@ tw_value *tw_emit_like(tw_cursor *cursor, const tw_op *model, tw_value *const *o
 /* A reduce or scan like `model`, of one tile by one op. */
 tw_value *tw_emit_combination(tw_cursor *cursor, const tw_op *model, tw_value *tile, tw_opcode combiner);
 
+/* Whether the vendor's compiler must leave the two lanes to a lowered kernel. */
+bool tw_tells_lanes_apart(const tw_function *function);
 /* The op of MLIR for a library function that stays a call, or NULL. */
 const char *tw_native_function(const char *name);
 

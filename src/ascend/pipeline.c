@@ -21,6 +21,7 @@ const tw_ascend_pass tw_ascend_pipeline[] = {{"refuse_unsupported", tw_refuse_un
                                              {"shape_views", tw_shape_views},
                                              {"lower_pointers", tw_lower_pointers},
                                              {"tidy", tidy},
+                                             {"share_loops", tw_share_loops},
                                              {"separate_sums", tw_separate_sums},
                                              {"legalise_integers", tw_legalise_integers},
                                              {"legalise_tiles", tw_legalise_tiles},

@@ -106,6 +106,14 @@ def product_and_lanes(x, picks, out, n):
 
 
 @tw.jit
+def product_in_halves(x, picks, out, n):
+    product = tl.dot(tl.load(x + square()), tl.load(x + square()))
+    for lane in extension.parallel(0, 2, bind_sub_block=True):
+        half = extension.extract_slice(product, (lane * 16, 0), (16, N), (1, 1))
+        tl.store(out + (lane * 16 + tl.arange(0, 16))[:, None] * N + tl.arange(0, N)[None, :], half * 2)
+
+
+@tw.jit
 def attention(x, picks, out, n):
     query = tl.load(x + square())
     total, top, weight = tl.zeros((N, N), tl.float32), tl.full((N,), -1e30, tl.float32), tl.zeros((N,), tl.float32)
@@ -130,11 +138,14 @@ def launched(kernel):
 
 
 KERNELS = (masked_views, gathers_and_scatters, reductions_and_scans, atomics, control_flow, slices, product_and_lanes)
-CASES = [(kernel, "a2") for kernel in (*KERNELS, halves, attention)] + [(halves, "a3"), (halves, "950")]
+CASES = [(kernel, "a2") for kernel in (*KERNELS, halves, product_in_halves, attention)] + [
+    (halves, "a3"),
+    (halves, "950"),
+]
 
 
 @pytest.mark.parametrize(
-    ("kernel", "chip"), [*CASES, (attention, "950")], ids=lambda each: getattr(each, "__name__", each)
+    ("kernel", "chip"), [*CASES, (product_in_halves, "950")], ids=lambda each: getattr(each, "__name__", each)
 )
 def test_both_judges(follow, kernel, chip):
     follow()
@@ -146,7 +157,8 @@ def test_both_judges(follow, kernel, chip):
         np.testing.assert_allclose(array, expected, rtol=2e-4, atol=2e-5)
     hivm = compiled._for_ascend(chip).asm["hivm"]
     assert "linalg." not in hivm and "hivm.address_space<ub>" in hivm
-    assert "get_sub_block_idx" in hivm or kernel not in (halves, product_and_lanes)
+    if kernel in (halves, product_and_lanes) or (kernel, chip) == (product_in_halves, "a2"):
+        assert "get_sub_block_idx" in hivm and "limit_sub_block_id0" not in hivm  # which would drop lane 1's stores
 
 
 def test_the_values_are_those_of_the_linalg(follow, monkeypatch):

@@ -109,7 +109,7 @@ void tw_write_control(tw_mlir_writer *w, const tw_op *op) {
         write_if(w, op);
     else if (op->opcode == TW_OP_REPEAT)
         write_repeat(w, op);
-    else if (op->attributes.sub_blocks && !op->result_count)
+    else if (op->attributes.sub_blocks)
         write_shared_loop(w, op);
     else
         write_for(w, op);

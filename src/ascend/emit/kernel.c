@@ -89,7 +89,8 @@ const char *tw_ascend_emit(tw_function *function, const tw_chip *chip, bool with
                         .depth = 2,
                         .with_lines = with_lines,
                         .uses_cube = tw_uses_cube(function)};
-    tw_append(&w.declarations, TW_ASCEND_FLAGS_LINE "%s\nmodule {\n", tw_ascend_flags(function, chip));
+    tw_append(&w.declarations, TW_ASCEND_FLAGS_LINE "%s\nmodule %s{\n", tw_ascend_flags(function, chip),
+              tw_tells_lanes_apart(function) ? "attributes {hivm.disable_auto_tile_and_bind_subblock} " : "");
     tw_text header = {.arena = arena};
     tw_append(&header, "  func.func @%s(%%lock: memref<?xi8>, %%workspace: memref<?xi8>",
               tw_ascend_symbol(arena, function));

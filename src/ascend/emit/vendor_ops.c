@@ -27,7 +27,7 @@ static void write_annotation(tw_mlir_writer *w, const tw_op *op) {
     const char *setting = op->attributes.constraints ? op->attributes.constraints : "", *value;
     if (!*setting)
         value = "";
-    else if (tw_is_among(setting, "true false ") || is_integers(setting, true))
+    else if (!strcmp(setting, "true") || !strcmp(setting, "false") || is_integers(setting, true))
         value = TW_SPELL(w, " = %s", setting);
     else
         value = is_integers(setting, false) ? TW_SPELL(w, " = %s : i32", setting)
