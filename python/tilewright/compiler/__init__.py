@@ -62,8 +62,9 @@ class ASTSource:
                 raise ArgumentError(f"the source gives neither a type nor a value for {parameter.name!r}")
             return constexpr(parameter.default)
         entry = _parse_type(written) if isinstance(written, str) else written
-        divisor = dict(self.attrs.get(path, ())).get("tt.divisibility", 1)
-        words += [-divisor] * _arguments.operand_count(entry)
+        promises = dict(self.attrs.get(path, ()))
+        word = promises.get("tt.divisibility", 1) * (3 if promises.get("tw.non_negative") else -1)  # never 1
+        words += [word] * _arguments.operand_count(entry)
         return entry
 
 

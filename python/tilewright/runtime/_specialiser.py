@@ -225,5 +225,8 @@ class Specialiser:
             raise ArgumentError(
                 f"{function.__name__}() was compiled in another process, for other types or another device than these"
             )
-        made = Specialisation(self, entries, given, settle_options(given, device, function.debug))
+        options = settle_options(given, device, function.debug)
+        if options.backend == "cuda" and function._ptxas:
+            options = dataclasses.replace(options, ptxas=function._ptxas)
+        made = Specialisation(self, entries, given, options)
         return Entry(made.kernel, made.loaded, (), made.prepare, None, made.guards)

@@ -115,6 +115,7 @@ class KernelParam:
 class JITFunction(KernelSource, KernelInterface[T]):
     """A kernel, or a function that kernels call. It is compiled for each set of argument types and constants."""
 
+    _ptxas = ""  # assembles its launches' kernels in place of the driver
     used_global_vals: Any = None  # PyTorch puts it aside before pickling; here each variant watches its own globals
 
     def __init__(

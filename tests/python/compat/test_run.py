@@ -154,6 +154,10 @@ def test_other_programs_pay_nothing_and_keep_their_sitecustomize(run):
     assert run("-c", program, files={"installed/sitecustomize.py": "WHOSE = 'theirs'"}).stdout == "theirs set()\n"
 
 
-def test_what_libraries_use(run):
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=without_gpu)])
+def test_what_libraries_use(python, device):
     program = os.path.join(os.path.dirname(__file__), "programs/library.py")
-    assert " passed" in run("-m", "pytest", "-q", "--noconftest", "-p", "no:cacheprovider", program).stdout
+    words = ("run", "--device", device, "-m", "pytest", "-q", "--noconftest", "-p", "no:cacheprovider", program)
+    assert (
+        " passed" in python("-m", "tilewright", *words, TILEWRIGHT_TEST_HOST_AS_CUDA=str(int(device == "cuda"))).stdout
+    )

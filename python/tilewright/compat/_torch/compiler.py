@@ -41,6 +41,15 @@ def _leave_flex_attention_to_cpp() -> None:
     backend.__call__ = compile_with_either
 
 
+def _describe_cuda_as_cpu() -> None:
+    """Helion's autotuner asks Inductor about "cuda"."""
+    properties = sys.modules["torch._inductor.runtime.hints"].DeviceProperties
+    describe = properties.create
+    properties.create = staticmethod(
+        lambda device: describe(placement._CPU if placement._is_absent(device) else device)
+    )
+
+
 def _pretended_attribute(tracer: Any, owner: Any, name: str) -> Any:
     """Dynamo's variable for what the program is shown; None if that is the truth."""
     from torch._dynamo import source, variables
@@ -109,4 +118,5 @@ def _pretend_to_dynamo() -> None:
 def adapt() -> None:
     _leave_flex_attention_to_cpp()
     after_import("torch._inductor.config", _choose_triton)
+    after_import("torch._inductor.runtime.hints", _describe_cuda_as_cpu)
     after_import("torch._dynamo", _pretend_to_dynamo)

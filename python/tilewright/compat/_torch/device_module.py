@@ -71,6 +71,12 @@ def _refuse_graphs(*arguments: Any, **keywords: Any) -> NoReturn:
     raise ToolchainError("CUDA graphs need a GPU, and this program is running on the CPU")
 
 
+class CUDAGraph:
+    """Libraries derive from it as they are imported."""
+
+    __new__ = _refuse_graphs
+
+
 def _memory_bytes(pages: str) -> int:
     return os.sysconf(pages) * os.sysconf("SC_PAGE_SIZE")
 
@@ -115,6 +121,7 @@ def members() -> dict[str, Any]:
     """What such a module holds, by name."""
     stream = Stream()
     pretences: dict[str, Any] = {
+        "CUDAGraph": CUDAGraph,
         "Event": Event,
         "Stream": Stream,
         "get_device_properties": _properties,
@@ -139,7 +146,7 @@ def members() -> dict[str, Any]:
         (_seed, "manual_seed manual_seed_all"),
         (_resident_bytes, "memory_allocated memory_reserved"),
         (_peak_resident_bytes, "max_memory_allocated max_memory_reserved"),
-        (_refuse_graphs, "CUDAGraph graph make_graphed_callables"),
+        (_refuse_graphs, "graph make_graphed_callables"),
         (_nothing, "init synchronize set_device set_stream empty_cache ipc_collect set_per_process_memory_fraction"),
         (_nothing, "reset_peak_memory_stats reset_max_memory_allocated reset_accumulated_memory_stats _sleep"),
     ):

@@ -6,8 +6,8 @@ import sys
 from types import FunctionType
 from typing import Any
 
-from tilewright import compiler, testing
-from tilewright.compat._triton import _accesses, _cache, _signatures
+from tilewright import JITFunction, compiler, knobs, testing
+from tilewright.compat._triton import _accesses, _cache, _precompile, _signatures
 from tilewright.compat._triton.backends.compiler import BaseBackend
 
 _LANGUAGE_MODULES = ("language", "language.math", "language.extra.libdevice", "language.extra.cuda")
@@ -19,11 +19,18 @@ def _summarize_statistics(times: Any, quantiles: Any, return_mode: str) -> Any:
 
 def add() -> None:
     testing._summarize_statistics = _summarize_statistics  # type: ignore[attr-defined]
+    for name, member in _precompile.MEMBERS.items():
+        setattr(JITFunction, name, member)
+    knobs.runtime.add_stages_inspection_hook = None  # type: ignore[attr-defined]  # read by Helion, and never called
     compiler.make_backend = BaseBackend  # type: ignore[attr-defined]
     compiler.triton_key = _cache.triton_key  # type: ignore[attr-defined]
     compiler.ASTSource.make_ir = _accesses.make_ir  # type: ignore[attr-defined]
     vars(sys.modules["tilewright.runtime.jit"]).update(
-        mangle_type=_signatures.mangle_type, specialize_impl=_signatures.specialize_impl
+        find_paths_if=_signatures.find_paths_if,
+        get_iterable_path=_signatures.get_iterable_path,
+        compute_cache_key=_precompile.compute_cache_key,
+        mangle_type=_signatures.mangle_type,
+        specialize_impl=_signatures.specialize_impl,
     )
 
 

@@ -97,8 +97,10 @@ def _leave_for_static_launcher(compiled: CompiledKernel) -> None:
         os.replace(file.name, folder / f"{name}.cubin")
 
 
-def _choose_ptxas(arch: int) -> str:
-    """Where there is none, the driver does the work when the kernel is loaded."""
+def choose_ptxas(arch: int) -> str:
+    """Where there is none, or another architecture is forced, the driver does the work when the kernel is loaded."""
+    if os.environ.get("TILEWRIGHT_CUDA_ARCH"):
+        return ""
     return os.environ.get("TRITON_PTXAS_PATH") or ("" if _gpu.is_substitute() else _gpu.packaged_ptxas(arch))
 
 
@@ -112,7 +114,7 @@ def compile(
         return compiler._finish(src, *compiler._specialise(src, compiler.CPU, 0, options))
     arch = int(os.environ.get("TILEWRIGHT_CUDA_ARCH") or target.arch)
     made, arguments = compiler._specialise(src, ANY_DEVICE, arch, options)
-    ptxas = _choose_ptxas(arch) if arch == int(target.arch) and not made.kernel.calls_extern() else ""
+    ptxas = "" if made.kernel.calls_extern() else choose_ptxas(arch)
     is_plain = (
         made.kernel.could_be_plain() and not made.kernel.calls_extern() and all(map(_is_passed_alike, made.entries))
     )

@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import inspect
+import os
 import types
 
 import numpy as np
@@ -83,3 +84,30 @@ def test_the_allocator_can_be_read_back():
     assert isinstance(_allocation._allocator.get(), _allocation.NullAllocator)
     triton.set_allocator(print)
     assert _allocation._allocator.get() is print
+
+
+@triton.jit
+def shift(x, n, step, amounts, HOW: tl.constexpr, BLOCK: tl.constexpr = 16):
+    i = tl.arange(0, BLOCK)
+    tl.store(x + i * step, amounts[0] + amounts[1] if HOW == "sum" else 0, mask=i < n)
+
+
+def test_a_launch_finds_what_a_forked_process_compiled_in_steps(tmp_path, monkeypatch):
+    """As Helion's autotuner does. No compiler runs at the launch: test_run.py runs this for CUDA too."""
+    log, tool = tmp_path / "runs", tmp_path / "tool"
+    is_cuda = triton.runtime.driver.active.get_current_target().backend == "cuda"
+    work = 'while [ "$1" != -o ]; do shift; done; cp "$3" "$2"' if is_cuda else 'cc "$@"'  # the emulator reads PTX
+    tool.write_text(f"#!/bin/sh\necho >> {log}\n{work}\n")
+    tool.chmod(0o700)
+    monkeypatch.setenv("TRITON_PTXAS_PATH" if is_cuda else "TILEWRIGHT_CC", str(tool))
+    x = np.zeros(17, np.float32)[1:]
+    arguments, options = (x, 12, 1, (-4, 0.5), "sum"), {"num_warps": 2}
+
+    *_, target, backend, bind = shift.device_caches["any"]
+    settled, *source = shift._pack_args(backend, options, *bind(*arguments, **options))
+    if not (child := os.fork()):
+        shift.compile(shift.ASTSource(shift, *source), target=target, options=vars(settled))
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0 and log.read_text() == "\n"
+    shift[(1,)](*arguments, **options)
+    assert x.tolist() == [-3.5] * 12 + [0] * 4 and log.read_text() == "\n"

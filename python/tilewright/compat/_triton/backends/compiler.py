@@ -39,7 +39,9 @@ class BaseBackend:
 
     @staticmethod
     def parse_attr(description: str) -> list[list[Any]]:
-        return [["tt.divisibility", 16]] if _ALIGNED in description else []
+        """Besides Triton's own letter, we write a divisor, and "+" for a number that is not negative."""
+        divisor = 16 if _ALIGNED in description else int(description.rstrip("+") or 1)
+        return [["tt.divisibility", divisor]] * (divisor > 1) + [["tw.non_negative", True]] * ("+" in description)
 
     # PyTorch passes the results of these to `ASTSource.make_ir`, which needs none of them.
 
