@@ -13,6 +13,7 @@ import contextlib
 import json
 import os
 import re
+import resource
 import runpy
 import statistics
 import subprocess
@@ -31,16 +32,22 @@ FLAGS = ("--enable-hfusion-compile=true", "--enable-triton-kernel-compile=true",
 FLAGS += ("--enable-auto-bind-sub-block=true", "--target=Ascend910B4")
 
 
+def clock():
+    """Processor seconds, with those of finished children, which other work on the machine hardly changes."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
 def to_hivm(linalg, flags):
     with tempfile.TemporaryDirectory() as folder:
         command = [_npu.compiler(), linalg, *flags, f"--save-temps={folder}", "-o", f"{folder}/kernel"]
-        start = time.perf_counter()
+        start = clock()
         try:
             log = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=120).stderr
         except subprocess.TimeoutExpired:
             log = "error: no result in 120 s"
         if Path(folder, "module.hivm.opt.mlir").exists():
-            return {"vendor_seconds": time.perf_counter() - start}
+            return {"vendor_seconds": clock() - start}
     complaints = [text for text in re.findall(r"(?:error|LLVM ERROR): (.*)", log) if "Failed to run" not in text]
     return {"error": (complaints or ["the vendor's compiler crashed"])[-1][:300]}
 
@@ -74,12 +81,12 @@ def ours(kernel, linalg):
     try:
         kept = runpy.run_path(str(kernel))
         source = ASTSource(kept["KERNEL"], kept["SIGNATURE"], kept["CONSTANTS"])
-        start = time.perf_counter()
+        start = clock()
         with without_vendor() as estimates:
             text = compile(source, GPUTarget("npu", "a2", 0)).asm["linalg"]
     except Exception as error:
         return {"error": (getattr(error, "error_message", None) or repr(error))[:300]}
-    result = {"seconds": time.perf_counter() - start, "is_warned": bool(estimates)}
+    result = {"seconds": clock() - start, "is_warned": bool(estimates)}
     linalg.write_text(text)
     return result | to_hivm(linalg, text.partition("\n")[0].split()[2:])
 

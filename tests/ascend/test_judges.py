@@ -77,6 +77,7 @@ def control_flow(x, picks, out, n):
         count, total = count // 2, total * 0.5
     tl.store((x if n < 3 else out) + i, total)
     tl.store(out.to(tl.pointer_type(tl.int32)) + N + i, (tl.rand(n, i) * 2e9).to(tl.int32) // 1000)
+    tl.store(out.to(tl.pointer_type(tl.int32)), n << 25)
 
 
 @tw.jit

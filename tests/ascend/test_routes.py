@@ -15,6 +15,7 @@ from tilewright.dist import language as ranks
 from tilewright.errors import ArgumentError, OutOfResources, ToolchainError, UnsupportedLanguageConstruct
 from tilewright.language.extra import libdevice
 from tilewright.language.extra.cann import extension
+from tilewright.tools import export
 
 from .upstream import ROOT
 
@@ -55,13 +56,15 @@ def twc(*words, text, status=0, **variables):
     return result
 
 
-def test_compile_needs_no_tool(no_vendor):
+def test_compile_needs_no_tool(no_vendor, tmp_path):
     compiled = for_npu(add, 64, "Ascend910B3")
     assert compiled.metadata.target == GPUTarget("npu", "Ascend910B3", 0)
     assert compiled.asm["linalg"].startswith("// bishengir-compile --target=Ascend910B3 ")
     assert 'mix_mode = "aiv"' in compiled.asm["linalg"] and 'mix_mode = "mix"' in for_npu(product, 16).asm["linalg"]
     with pytest.raises(ToolchainError, match="no Ascend compiler"):
         compiled.asm["hivm"]
+    with pytest.raises(ArgumentError, match="cannot be exported"):
+        export(tmp_path / "library", add=compiled)
     with pytest.raises(ArgumentError, match="an Ascend chip is"):
         for_npu(add, 64, "a4")
 

@@ -5,6 +5,7 @@ Reads the path of a kernel and of an output file from each line of its input, an
 
 import importlib
 import json
+import resource
 import runpy
 import sys
 import time
@@ -28,9 +29,15 @@ def add_later_names():
         sys.modules[package.__name__ + suffix] = module
 
 
+def clock():
+    """As in __main__.py, which this process cannot import."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
 def to_linalg(path):
     kept = runpy.run_path(path)
-    start = time.perf_counter()
+    start = clock()
     backend = compiler.AscendBackend(GPUTarget("npu", "Ascend910B4", 0))
     options, context = backend.parse_options({}), ir.context()
     ir.load_dialects(context)
@@ -38,7 +45,7 @@ def to_linalg(path):
     module = source.make_ir(options, backend.get_codegen_implementation(), backend.get_module_map(), context)
     metadata = dict(vars(options))
     text = compiler.ttir_to_linalg(compiler.make_ttir(module, metadata, options), metadata, options, named_ops=True)
-    return text, time.perf_counter() - start
+    return text, clock() - start
 
 
 def main():

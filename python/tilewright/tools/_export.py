@@ -135,6 +135,8 @@ def _run_compiler(folder: str, *arguments: str | Path) -> None:
 
 def _add_kernel(folder: str, library: str, name: str, compiled: CompiledKernel) -> str:
     """The entry point's source. A CPU kernel's object is left in `folder`."""
+    if compiled._options.backend == "npu":
+        raise ArgumentError(f"{name!r} is compiled for Ascend, which cannot be exported; its asm has the Linalg")
     general = compiled._specialisation.kernel.variant(None)
     if compiled._options.backend == "cuda":
         images: list[bytes] = []
