@@ -21,7 +21,7 @@ def add() -> None:
     testing._summarize_statistics = _summarize_statistics  # type: ignore[attr-defined]
     for name, member in _precompile.MEMBERS.items():
         setattr(JITFunction, name, member)
-    knobs.runtime.add_stages_inspection_hook = None  # type: ignore[attr-defined]  # read by Helion, and never called
+    knobs.runtime.add_stages_inspection_hook = None  # read by Helion, and never called
     compiler.make_backend = BaseBackend  # type: ignore[attr-defined]
     compiler.triton_key = _cache.triton_key  # type: ignore[attr-defined]
     compiler.ASTSource.make_ir = _accesses.make_ir  # type: ignore[attr-defined]

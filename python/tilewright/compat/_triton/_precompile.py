@@ -58,8 +58,9 @@ def _steps_for_device(function: JITFunction[Any]) -> tuple[Any, ...]:
 
 
 def _device_caches(function: JITFunction[Any]) -> dict[Any, tuple[Any, ...]]:
-    steps = collections.defaultdict(functools.partial(_steps_for_device, function))
-    return vars(function).setdefault("_device_caches", steps)  # type: ignore[no-any-return]
+    steps: dict[Any, Any] = collections.defaultdict(functools.partial(_steps_for_device, function))
+    steps = vars(function).setdefault("_device_caches", steps)
+    return steps
 
 
 def _pack_args(
