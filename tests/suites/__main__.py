@@ -45,6 +45,7 @@ def parse_arguments():
     add("--one-config", type=int, metavar="SEED", help="launch with one seeded configuration in place of autotuning")
     add("--largest", type=positive, metavar="ELEMENTS", help="skip a test that makes a larger tensor")
     add("--keep-kernels", action="store_true", help="write each kernel that is launched to DIR/kernels")
+    add("--count-launches", action="store_true", help="say how many of the tests that pass launch a kernel")
     add("--jobs", type=positive, default=len(os.sched_getaffinity(0)), help="worker processes")
     add("--timeout", type=positive, default=120, help="seconds for one test")
     add("--seconds", type=positive, default=sys.maxsize, help="seconds for the whole run")

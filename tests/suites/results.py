@@ -53,6 +53,9 @@ def summarise(tests, ours, theirs):
     _list_failures("Fail under Triton too", shared, ours)
     _list_failures("Fail, with no verdict from Triton", set(failed) - shared - own, ours)
     _list_failures("Fail, and pass under Triton", own, ours)
+    passed = [ours.rows[test] for test in tests if ours.outcome(test) == "passed"]
+    if launches := [row["launches"] for row in passed if "launches" in row]:
+        print(f"Launches: {sum(launches)}, by {sum(map(bool, launches))} of the {len(launches)} tests that pass")
     if theirs.rows:
         print(f"Triton: {_counts(tests, theirs)}")
     print(f"Tilewright: {_counts(tests, ours)}, of {len(tests)}")

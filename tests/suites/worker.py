@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import importlib
 import os
 import signal
 import sys
@@ -59,6 +60,10 @@ class Session:
     def __init__(self, options, pipe):
         self.options, self.pipe = options, pipe
         self.broken_files, self.variables, self.reports = {}, {}, []
+        self.launches = 0
+
+    def count_launch(self, metadata):
+        self.launches += 1
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector):
@@ -81,6 +86,8 @@ class Session:
     def pytest_runtestloop(self, session):
         items = {item.nodeid: item for item in session.items}
         tests = sample(items, self.options.every, self.options.phase)
+        if self.options.count_launches:
+            importlib.import_module("triton").knobs.runtime.launch_enter_hook.add(self.count_launch)
         gc.freeze()  # so that the collections between tests pass over all that has been imported
         self.pipe.send({"tests": tests, "broken_files": self.broken_files})
         while True:
@@ -88,6 +95,7 @@ class Session:
 
     def run(self, item):
         self.reports.clear()
+        self.launches = 0
         set_triton_variables(self.variables.get(item.path, triton_variables()))
         item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
         for name in ("last_exc", "last_value", "last_traceback"):  # pytest's hold on a failed test's tensors
@@ -95,6 +103,8 @@ class Session:
         worst = max(self.reports, key=lambda report: (report.failed, report.skipped))
         fault = gpu_fault() if self.options.device == "cuda" else ""
         result = {"outcome": worst.outcome, "reason": "" if worst.passed else reason_of(worst), "faulted": bool(fault)}
+        if self.options.count_launches:
+            result["launches"] = self.launches
         if worst.failed:
             result["trace"] = worst.longreprtext[-3000:]
         elif fault:

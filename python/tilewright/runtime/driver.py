@@ -71,8 +71,10 @@ class CpuDriver(_Driver):
     def get_device_capability(self, device: int | None = None) -> tuple[int, int]:
         return 0, 0
 
+    _torch_device = "cpu"  # unless the CPU is standing in for a GPU
+
     def get_active_torch_device(self) -> Any:
-        return importlib.import_module("torch").empty(0, device="cpu").device
+        return importlib.import_module("torch").device(self._torch_device)
 
     def get_device_interface(self) -> Any:
         return importlib.import_module("torch").cpu

@@ -25,7 +25,7 @@ def test_a_program_for_cuda_is_told_of_no_npu(run):
         import sys, torch
         sys.path.append("site-packages")
         import library
-        print(library.torch_npu, torch.npu.is_available(), torch.ones(1, device="cuda").device.type == "n" + "pu")
+        print(library.torch_npu, hasattr(torch, "n" + "pu"), torch.ones(1, device="cuda").device.type == "n" + "pu")
     """
     assert run("main.py", files={"site-packages/library.py": library, "main.py": script}).stdout == "None False False\n"
 

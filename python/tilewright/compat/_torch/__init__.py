@@ -2,16 +2,33 @@
 
 from __future__ import annotations
 
-from tilewright.compat._torch import compiler, npu
+from tilewright.compat._torch import npu
+
+
+def _stand_in_for_gpu() -> None:
+    from tilewright.compat._torch import (
+        autocast,
+        compiler,
+        device_module,
+        generators,
+        operators,
+        placement,
+        process_groups,
+        registrations,
+    )
+    from tilewright.runtime.driver import CpuDriver
+
+    placement.put_gpu_on_cpu()
+    for part in device_module, generators, autocast, process_groups:
+        part.imitate()
+    registrations.run_cuda_kernels()
+    operators.match_cuda()
+    compiler.adapt()
+    CpuDriver._torch_device = "cuda:0"
 
 
 def adapt(device: str, offers_npu: bool = True) -> None:
     if device == "cpu":
-        from tilewright.compat._torch import device_module, operators, placement
-
-        placement.put_on_cpu("cuda")
-        device_module.imitate("cuda")
-        operators.match_cuda()
-        compiler.adapt()
+        _stand_in_for_gpu()
     if offers_npu:
         npu.offer(device)

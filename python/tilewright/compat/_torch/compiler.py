@@ -14,7 +14,9 @@ from typing import Any
 import torch
 
 from tilewright.compat._imports import after_import
-from tilewright.compat._torch import device_module, operators, placement, pretence
+from tilewright.compat._torch import device_module, operators, placement, pretence, tensors
+
+_ON_GPU = {"device": torch.device("cuda", 0), "is_cuda": True, "is_cpu": False}
 
 
 def _choose_triton() -> None:
@@ -45,20 +47,20 @@ def _describe_cuda_as_cpu() -> None:
     """Helion's autotuner asks Inductor about "cuda"."""
     properties = sys.modules["torch._inductor.runtime.hints"].DeviceProperties
     describe = properties.create
-    properties.create = staticmethod(
-        lambda device: describe(placement._CPU if placement._is_absent(device) else device)
-    )
+    properties.create = staticmethod(lambda device: describe(tensors.CPU if placement.is_gpu(device) else device))
 
 
 def _pretended_attribute(tracer: Any, owner: Any, name: str) -> Any:
     """Dynamo's variable for what the program is shown; None if that is the truth."""
     from torch._dynamo import source, variables
 
-    if isinstance(owner, variables.TensorVariable) and name == "is_cuda":
-        return variables.ConstantVariable.create(True)
-    if isinstance(owner, variables.ConstantVariable) and name == "type" and owner.value == torch.device("cpu"):
-        return variables.ConstantVariable.create(placement._SHOWN_DEVICE.type)
-    if isinstance(owner, variables.PythonModuleVariable):
+    gets_truth = pretence.is_told_the_truth(tracer)
+    if name in _ON_GPU and isinstance(owner, variables.TensorVariable):
+        if issubclass(owner.python_type(), tensors.HostTensor):
+            return variables.ConstantVariable.create(getattr(tensors.HostTensor, name))
+        if tensors.has_gpu_tensors and owner.device == tensors.CPU and not gets_truth:
+            return variables.ConstantVariable.create(_ON_GPU[name])
+    if isinstance(owner, variables.PythonModuleVariable) and not gets_truth:
         key = pretence.shown_name(owner.value, name)
         if hasattr(pretence.shown, key):
             home = source.AttrSource(tracer.import_source(pretence.__name__), "shown")
@@ -67,48 +69,28 @@ def _pretended_attribute(tracer: Any, owner: Any, name: str) -> Any:
 
 
 def _pretend_on_attributes() -> None:
-    from torch._dynamo import symbolic_convert, utils
+    from torch._dynamo import symbolic_convert
 
-    utils.common_constant_types.add(placement._DeviceType)
     load_attribute = symbolic_convert.InstructionTranslatorBase._load_attr
 
     @functools.wraps(load_attribute)
     def load_as_pretended(tracer: Any, wanted: Any) -> None:
         name = getattr(wanted, "argval", wanted)  # older versions pass the instruction
-        if not pretence.is_told_the_truth(tracer):
-            variable = _pretended_attribute(tracer, tracer.stack[-1].realize(), name)
-            if variable is not None:
-                tracer.pop()
-                tracer.push(variable)
-                return
-        load_attribute(tracer, wanted)
+        variable = _pretended_attribute(tracer, tracer.stack[-1].realize(), name)
+        if variable is None:
+            load_attribute(tracer, wanted)
+        else:
+            tracer.pop()
+            tracer.push(variable)
 
     symbolic_convert.InstructionTranslatorBase._load_attr = load_as_pretended
-
-
-def _accept_shown_devices() -> None:
-    """As when a program keeps `x.device` in a variable, and a compiled function makes a tensor there."""
-    from torch._dynamo import guards, variables
-
-    builder = variables.builder.VariableBuilder
-    wrap = builder._wrap
-
-    @functools.wraps(wrap)
-    def wrap_as_real(self: Any, value: Any) -> Any:
-        if type(value) is not placement._Device:
-            return wrap(self, value)
-        self.install_guards(guards.GuardBuilder.ID_MATCH)
-        return variables.ConstantVariable.create(value._real)
-
-    builder._wrap = wrap_as_real
 
 
 def _pretend_to_dynamo() -> None:
     from torch._subclasses.functional_tensor import FunctionalTensor
 
     _pretend_on_attributes()
-    _accept_shown_devices()
-    for wrappers in placement, operators:  # it knows these functions by the names of those that they replace
+    for wrappers in placement, operators, tensors:  # it knows these functions by the names of those that they replace
         sys.modules["torch._dynamo"].trace_rules.add(wrappers.__name__)
     FunctionalTensor.cuda = torch.Tensor.cuda  # its own asks the driver for the current device
     for name in ("get_device_properties", "get_device_name"):

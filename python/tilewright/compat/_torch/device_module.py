@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 import torch
 
+from tilewright.compat._torch import generators, tensors
 from tilewright.compat._torch.pretence import pretend_on_module
 from tilewright.errors import ToolchainError
 
@@ -53,7 +54,7 @@ class Event:
 
 class Stream(_Guard):
     cuda_stream = npu_stream = stream_id = device_index = priority = 0
-    device = torch.device("cpu")
+    device = tensors.shown_device
 
     def __enter__(self) -> Any:
         return self
@@ -90,6 +91,12 @@ def _peak_resident_bytes(device: Any = None) -> int:
     return max(1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, _resident_bytes())
 
 
+def _memory_stats(device: Any = None) -> dict[str, int]:
+    figures = {"current": _resident_bytes(), "peak": _peak_resident_bytes()}
+    kinds = ("allocated", "reserved", "active")
+    return {f"{kind}_bytes.all.{when}": figure for kind in kinds for when, figure in figures.items()}
+
+
 def _properties(device: Any = None) -> SimpleNamespace:
     from tilewright.runtime import driver
 
@@ -112,10 +119,6 @@ def _properties(device: Any = None) -> SimpleNamespace:
     )
 
 
-def _seed(seed: int) -> None:
-    torch.default_generator.manual_seed(int(seed))
-
-
 @functools.cache
 def members() -> dict[str, Any]:
     """What such a module holds, by name."""
@@ -128,22 +131,17 @@ def members() -> dict[str, Any]:
         "get_device_name": lambda device=None: _properties().name,
         "get_device_capability": _always(_CAPABILITY),
         "device_count": _always(1),
+        "memory_stats": _memory_stats,
         "current_device": _always(0),
         "is_current_stream_capturing": _always(False),
         "mem_get_info": lambda device=None: (_memory_bytes("SC_AVPHYS_PAGES"), _memory_bytes("SC_PHYS_PAGES")),
         "memory_summary": lambda *arguments, **keywords: f"{_resident_bytes()} bytes of the CPU's memory are in use",
-        "initial_seed": torch.initial_seed,
-        "default_generators": (torch.default_generator,),
-        "get_rng_state": lambda device=None: torch.get_rng_state(),
-        "get_rng_state_all": lambda: [torch.get_rng_state()],
-        "set_rng_state": lambda new_state, device=None: torch.set_rng_state(new_state),
-        "set_rng_state_all": lambda new_states: torch.set_rng_state(new_states[0]),
+        **generators.members(),
     }
     for value, names in (
         (_always(True), "is_available is_initialized is_bf16_supported"),
         (_always(stream), "current_stream default_stream"),
         (_Guard, "device device_of stream _DeviceGuard"),
-        (_seed, "manual_seed manual_seed_all"),
         (_resident_bytes, "memory_allocated memory_reserved"),
         (_peak_resident_bytes, "max_memory_allocated max_memory_reserved"),
         (_refuse_graphs, "graph make_graphed_callables"),
@@ -151,42 +149,33 @@ def members() -> dict[str, Any]:
         (_nothing, "reset_peak_memory_stats reset_max_memory_allocated reset_accumulated_memory_stats _sleep"),
     ):
         pretences.update(dict.fromkeys(names.split(), value))
-    for kind in ("Bool", "Byte", "Char", "Short", "Int", "Long", "Half", "BFloat16", "Float", "Double"):
-        pretences[f"{kind}Tensor"] = getattr(torch, f"{kind}Tensor")
     return pretences
 
 
-def imitate(device_type: str) -> None:
-    """Give programs a working `torch.cuda`, or whichever such module `device_type` names."""
-    module, pretences = getattr(torch, device_type), members()
-    pretend_on_module(module, pretences)
-    # The two-faced `x.device.type` is "cpu" when used as a name, as in `getattr(torch, x.device.type).Event`.
+def imitate() -> None:
+    """Give programs a working `torch.cuda`."""
+    pretences = members()
+    for module in torch.cuda, torch.cuda.random, torch.cuda.memory, torch.cuda.streams, torch.cuda.graphs:
+        pretend_on_module(module, pretences)
+    # Libraries that go by Triton's target, which is "cpu", ask `torch.cpu` what they would ask `torch.cuda`.
     pretend_on_module(torch.cpu, {"Event": Event, "Stream": Stream})
     for name, value in (("device", _Guard), ("set_stream", _nothing), ("get_device_properties", _properties)):
         vars(torch.cpu).setdefault(name, value)
-    if device_type == "cuda":
-        markers = dict.fromkeys(("range_push", "range_pop", "mark"), _nothing)
-        pretend_on_module(module.nvtx, {**markers, "range": _Guard})
-        pretend_on_module(module.profiler, {"start": _nothing, "stop": _nothing, "profile": _Guard})
-        _serve_generated_code()
+    markers = dict.fromkeys(("range_push", "range_pop", "mark"), _nothing)
+    pretend_on_module(torch.cuda.nvtx, {**markers, "range": _Guard})
+    pretend_on_module(torch.cuda.profiler, {"start": _nothing, "stop": _nothing, "profile": _Guard})
     if accelerator := getattr(torch, "accelerator", None):
-        current = {"current_accelerator": _always(torch.device(device_type)), "current_device_index": _always(0)}
+        current = {"current_accelerator": _always(torch.device("cuda")), "current_device_index": _always(0)}
         pretend_on_module(accelerator, {**pretences, **current, "set_device_index": _nothing, "device_index": _Guard})
-    _fork_one_generator()
+    _serve_generated_code()
 
 
 def _serve_generated_code() -> None:
     """Programs that began as the output of `torch.compile` use these private names."""
-    torch._C._cuda_getCurrentRawStream = _always(0)
     guards = torch._C._dynamo.guards
-    guards._empty_strided_cuda = guards._empty_strided_cpu
 
+    def empty_strided(*arguments: Any) -> Any:
+        tensors.admit_gpu_tensors()
+        return guards._empty_strided_cpu(*arguments)
 
-def _fork_one_generator() -> None:
-    fork = torch.random.fork_rng
-
-    @functools.wraps(fork)
-    def fork_rng(devices: Any = None, *arguments: Any, **keywords: Any) -> Any:
-        return fork([], *arguments, **keywords)
-
-    torch.random.fork_rng = fork_rng
+    torch._C._cuda_getCurrentRawStream, guards._empty_strided_cuda = _always(0), empty_strided

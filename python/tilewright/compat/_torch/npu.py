@@ -1,7 +1,7 @@
 """The device "npu", as another name for the program's "cuda", which is the GPU or is itself stood in for.
 
-A program that never asks for it pays nothing and is told of no NPU: `offer` leaves only `torch.npu` and `Tensor.npu`,
-and the first use of either, or an import of `torch_npu`, wraps every call that names a device.
+A program that never asks for it pays nothing and is told of no NPU: `offer` leaves only the method `npu`.
+Its first use, or an import of `torch_npu`, brings `torch.npu` and wraps every call that names a device.
 """
 
 from __future__ import annotations
@@ -21,7 +21,8 @@ import torch.utils._device
 
 from tilewright import knobs
 from tilewright.compat._session import ASCEND_VARIABLE
-from tilewright.compat._torch import placement
+from tilewright.compat._torch import placement, tensors
+from tilewright.compat._torch.npu_device import NpuDevice
 from tilewright.compat._torch.pretence import is_told_the_truth, pretend_on_class, pretend_on_module, replace_function
 
 _NAME = re.compile(r"npu(?::(\d+))?")
@@ -157,17 +158,19 @@ def _wrap_process_groups() -> None:
 
 
 def _show_as_npu() -> None:
-    placement.also_show_as("npu")
     if backing == "cuda":
-        shown = functools.cache(placement.shown)
+        shown = functools.cache(NpuDevice.standing_for)
         pretend_on_class(torch.Tensor, "device", lambda device: shown(device) if device.type == "cuda" else device)
-    torch.Tensor.is_npu = property(lambda self: backing == "cpu" or self.is_cuda)
+    else:
+        tensors.shown_device = NpuDevice.standing_for(tensors.shown_device)
+    torch.Tensor.is_npu = property(lambda self: tensors.is_on_gpu(self) if backing == "cpu" else self.is_cuda)
 
 
 def enable() -> None:
     global is_enabled
     if not is_enabled:
         is_enabled = True
+        torch.npu = sys.modules["torch.npu"]
         _wrap_calls()
         _wrap_process_groups()
         _show_as_npu()
@@ -185,14 +188,14 @@ def _script_names_npu() -> bool:
             text = script.read()
     except OSError:
         text = os.fsencode(" ".join(sys.orig_argv))
-    return re.search(rb"""["']npu[:"']""", text) is not None
+    return re.search(rb"""["']npu[:"']|\btorch\.npu\b""", text) is not None
 
 
 def offer(device: str) -> None:
     global backing
     backing = device
     torch.Tensor.npu = torch.nn.Module.npu = _move
-    torch.npu = sys.modules["torch.npu"] = importlib.import_module("tilewright.compat._torch.npu_module")
-    sys.modules["torch.npu.amp"] = torch.npu.amp
+    module = sys.modules["torch.npu"] = importlib.import_module("tilewright.compat._torch.npu_module")
+    sys.modules["torch.npu.amp"] = module.amp
     if os.environ.get(ASCEND_VARIABLE) or _script_names_npu():
         enable()

@@ -1,7 +1,7 @@
-"""Attributes that tell a program that it has a GPU, and tell PyTorch the truth.
+"""Attributes that tell a program that it has a GPU.
 
-A script asserts `x.is_cuda`; an optimiser that believed it would call into a CUDA library that is not there. So the
-answer depends on who asks.
+PyTorch's own Python is told the truth, since it is the other half of the operators that really run: an optimiser that
+believed `x.is_cuda` would call into a CUDA library that is not there. Every other module gets one and the same answer.
 """
 
 from __future__ import annotations
@@ -11,12 +11,12 @@ from collections.abc import Callable
 from types import FrameType, ModuleType, SimpleNamespace
 from typing import Any
 
-# These run well on a CPU if they are told that it is one.
-_TOLD_THE_TRUTH = frozenset({"torch", "torchvision", "transformers", "accelerate", "tilewright"})
+_TOLD_THE_TRUTH = frozenset({"torch", "tilewright"})
 shown = SimpleNamespace()
 
 
-def _asker_gets_truth() -> bool:
+def asker_gets_truth() -> bool:
+    """Of whoever called the function that calls this."""
     return is_told_the_truth(sys._getframe(2))
 
 
@@ -31,7 +31,7 @@ def pretend_on_class(owner: type, name: str, pretence: Callable[[Any], Any]) -> 
 
     def get(instance: Any) -> Any:
         value = truth.__get__(instance)
-        return value if _asker_gets_truth() else pretence(value)
+        return value if asker_gets_truth() else pretence(value)
 
     setattr(owner, name, property(get, doc=truth.__doc__))
 
@@ -45,10 +45,10 @@ def _module_property(key: str, name: str, pretence: Any) -> property:
     setattr(shown, key, pretence)
 
     def get(module: ModuleType) -> Any:
-        return vars(module)[name] if _asker_gets_truth() else getattr(shown, key)
+        return vars(module)[name] if asker_gets_truth() else getattr(shown, key)
 
     def replace(module: ModuleType, value: Any) -> None:
-        if _asker_gets_truth():
+        if asker_gets_truth():
             vars(module)[name] = value
         else:
             setattr(shown, key, value)

@@ -101,7 +101,7 @@ def fill_twice(x, VALUE: tl.constexpr):
 
 def test_a_traced_function_sees_the_same_device_as_any_other():
     def function(x):
-        assert x.is_cuda and x.device.type == "cuda" and torch.cuda.is_available()
+        assert x.is_cuda and x.device == torch.device("cuda:0") and torch.cuda.is_available()
         with torch.autocast(x.device.type, torch.bfloat16):
             product = x @ x
         ones = torch.ones(1).cuda() + torch.ones(1, device="cuda") + torch.ones(1).to(DEVICE)
@@ -113,6 +113,15 @@ def test_a_traced_function_sees_the_same_device_as_any_other():
     assert got[0].dtype == torch.bfloat16
     with torch.autocast("cuda", torch.bfloat16):
         assert torch.compile(lambda x: x @ x, backend="aot_eager")(x).dtype == torch.bfloat16
+
+
+def test_a_compiled_module_on_the_host():
+    layer, x = torch.nn.Linear(4, 4), torch.randn(2, 4)
+    compiled = torch.compile(lambda x: (layer(x.data).sin(), x.is_cuda), fullgraph=True, backend="aot_eager")
+    got, is_cuda = compiled(x)
+    got.sum().backward()
+    torch.testing.assert_close((got, layer.bias.grad), (layer(x).sin(), layer(x).cos().sum(0)))
+    assert not is_cuda
 
 
 @pytest.mark.skipif(not os.environ.get("TILEWRIGHT_TEST_LONG"), reason="scripts/test-torch runs this")
