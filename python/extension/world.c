@@ -57,6 +57,19 @@ static void leave_with_unknown_status(void) {
 #define on_exit(handler, argument) atexit(leave_with_unknown_status)
 #endif
 
+/* A checked launch asks this, with or without the GIL. */
+static bool may_meet_elsewhere(void) {
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *module = PyImport_ImportModule("tilewright.dist._world");
+    PyObject *answer = module ? PyObject_CallMethod(module, "may_meet_elsewhere", NULL) : NULL;
+    bool may = answer != Py_False;
+    PyErr_Clear();
+    Py_XDECREF(answer);
+    Py_XDECREF(module);
+    PyGILState_Release(state);
+    return may;
+}
+
 /* ---- The type ---- */
 
 #define METHOD(name) static PyObject *name(world_object *self, PyObject *arguments)
@@ -87,6 +100,7 @@ static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *Py_UN
         tw_world_destroy(world);
         return NULL;
     }
+    world->may_meet_elsewhere = may_meet_elsewhere;
     joined = self->world = world;
     on_exit(leave_at_exit, NULL);
     if (is_interruptible)

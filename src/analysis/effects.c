@@ -76,7 +76,7 @@ static bool flow_through_regions(tw_origins *origins, const tw_op *op) {
     return grows;
 }
 
-static bool flow_through(tw_origins *origins, const tw_op *op) {
+static bool flow_through(tw_origins *origins, const tw_op *op, bool follows_peers) {
     if (op->regions[0])
         return flow_through_regions(origins, op);
     bool grows = false;
@@ -88,14 +88,14 @@ static bool flow_through(tw_origins *origins, const tw_op *op) {
         }
         for (int index = 0; index < (op->opcode == TW_OP_OFFSET ? 1 : op->operand_count); index++)
             grows |= flow_from(origins, result, op->operands[index]);
-        if (op->opcode == TW_OP_PEER ||
+        if ((op->opcode == TW_OP_PEER && !follows_peers) ||
             (op->opcode == TW_OP_BITCAST && tw_is_pointer(result->type) && !tw_is_pointer(op->operands[0]->type)))
             grows |= flow(origins, result, TW_UNKNOWN_ORIGIN);
     }
     return grows;
 }
 
-tw_origins *tw_analyse_origins(tw_function *function) {
+static tw_origins *analyse_origins(tw_function *function, bool follows_peers) {
     tw_origins *origins = TW_NEW(function->arena, tw_origins, function->value_count);
     for (int index = 0; index < function->parameters.count; index++) {
         const tw_value *parameter = function->body->arguments.items[index];
@@ -107,9 +107,17 @@ tw_origins *tw_analyse_origins(tw_function *function) {
     for (bool grows = true; grows;) {
         grows = false;
         TW_WALK (op, function->body)
-            grows |= flow_through(origins, op);
+            grows |= flow_through(origins, op, follows_peers);
     }
     return origins;
+}
+
+tw_origins *tw_analyse_origins(tw_function *function) {
+    return analyse_origins(function, false);
+}
+
+tw_origins *tw_analyse_symmetric_origins(tw_function *function) {
+    return analyse_origins(function, true);
 }
 
 void tw_record_parameter_access(tw_function *function) {

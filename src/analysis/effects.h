@@ -20,6 +20,8 @@ static inline tw_origins tw_origin_of_parameter(int index) {
 
 /* For each value, by id: the pointer parameters that it may have been computed from. */
 tw_origins *tw_analyse_origins(tw_function *function);
+/* The same, except that a parameter also stands for the matching memory of every other rank. */
+tw_origins *tw_analyse_symmetric_origins(tw_function *function);
 /* Fill in each parameter's `access`. */
 void tw_record_parameter_access(tw_function *function);
 

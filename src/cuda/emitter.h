@@ -124,7 +124,7 @@ void tw_emit_print(tw_emitter *self, const tw_op *op);
 void tw_emit_assert(tw_emitter *self, const tw_op *op);
 void tw_emit_fault(tw_emitter *self, const tw_op *op);
 
-/* ---- ranks/signals.c, ranks/waits.c ---- */
+/* ---- ranks/signals.c, ranks/waits.c, ranks/requests.c ---- */
 
 tw_register tw_world_table(tw_emitter *self);
 /* The low `width` bits of one of the table's unchanging words. */
@@ -143,6 +143,12 @@ void tw_emit_service(tw_emitter *self, const tw_op *op);
 void tw_emit_wait(tw_emitter *self, const tw_op *op, tw_register cell, tw_register wanted);
 void tw_emit_rank_barrier(tw_emitter *self, const tw_op *op);
 void tw_emit_leave_grid(tw_emitter *self);
+/* Whether the rank is on another node. */
+tw_register tw_is_far(tw_emitter *self, tw_register rank);
+/* These are for one thread. The first takes the members of a tw_request. */
+void tw_emit_request(tw_emitter *self, const tw_op *op, tw_service service, tw_register remote, tw_register local,
+                     tw_register bytes, tw_register rank);
+void tw_await_proxy(tw_emitter *self, const tw_op *op, tw_register served, tw_register number, tw_register rank);
 
 /* ---- reduce.c, scan.c ---- */
 

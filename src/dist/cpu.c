@@ -111,6 +111,8 @@ static void count_launch(tw_world *world, int change) {
 bool tw_launch_on_cpu(tw_world *world, unsigned needs, const tw_cpu_kernel *kernel, const uint64_t *arguments,
                       const uint32_t grid[3], int threads, tw_error *error) {
     tw_cpu_ranks ranks = {world, world->heaps[TW_BACKEND_CPU].table, needs & TW_SIGNALS, serve};
+    if (needs & TW_WAITS && world->unwatched_waits < 1)
+        world->unwatched_waits++;
     if (world->size == 1)
         count_launch(world, 1);
     bool succeeded = tw_cpu_launch_among(world->context->cpu, &ranks, kernel, arguments, grid, threads, error);

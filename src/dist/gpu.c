@@ -1,30 +1,13 @@
 /* gpu.c: a rank's side of its GPU: the table that kernels read, their mailbox, and a heap that peers map through CUDA's
- * IPC. Ranks may share a card. A transport between nodes, such as NVSHMEM, would replace tw_open_gpu_heap. */
+ * IPC. Ranks may share a card. Those on other nodes are reached through proxy.c. */
+#include "dist/gpu.h"
+
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "dist/world.h"
-#include "runtime/cuda/driver.h"
-
-enum { DEFAULT_HEAP_BYTES = 1 << 30, PORTABLE_AND_MAPPED = 3, ENABLE_PEER_ACCESS = 1, CAPTURE_RELAXED = 2 };
-
-typedef struct ipc_handle {
-    char bytes[64];
-} ipc_handle;
-
-typedef struct tw_gpu {
-    tw_driver *driver;
-    int device;
-    uint64_t table, segments[TW_MAX_WORLD_SIZE]; /* each rank's barrier cells, and after them its heap */
-    tw_mailbox *mailbox;
-    int (*allocate_on_host)(void **address, size_t size, unsigned flags);
-    int (*free_on_host)(void *address);
-    int (*export_memory)(ipc_handle *handle, uint64_t address);
-    int (*import_memory)(uint64_t *address, ipc_handle handle, unsigned flags);
-    int (*close_memory)(uint64_t address);
-} tw_gpu;
+enum { DEFAULT_HEAP_BYTES = 1 << 30, PORTABLE_AND_MAPPED = 3, ENABLE_PEER_ACCESS = 1 };
 
 static bool upload_table(tw_world *world, const tw_gpu *gpu, int words, tw_error *error) {
     const tw_driver *driver = gpu->driver;
@@ -48,7 +31,7 @@ static bool prepare(tw_world *world, tw_gpu *gpu, tw_error *error) {
     *(void **)&gpu->export_memory = dlsym(driver->library, "cuIpcGetMemHandle");
     *(void **)&gpu->import_memory = dlsym(driver->library, "cuIpcOpenMemHandle_v2");
     *(void **)&gpu->close_memory = dlsym(driver->library, "cuIpcCloseMemHandle");
-    if (!gpu->allocate_on_host || (world->size > 1 && !gpu->import_memory))
+    if (!gpu->allocate_on_host || (world->node_size > 1 && !gpu->import_memory))
         return tw_set_error(error, TW_ERROR_ENVIRONMENT, "the CUDA driver is too old to share memory between ranks");
     int64_t *table = world->heaps[TW_BACKEND_CUDA].table;
     int result = gpu->allocate_on_host((void **)&gpu->mailbox, sizeof *gpu->mailbox, PORTABLE_AND_MAPPED);
@@ -69,7 +52,7 @@ static void open_gpu(tw_world *world, int device, tw_error *error) {
         return;
     }
     *gpu = (tw_gpu){.driver = world->context->driver, .device = device};
-    int mode = CAPTURE_RELAXED;
+    int mode = TW_CAPTURE_RELAXED;
     bool is_relaxed = gpu->driver->exchange_capture_mode(&mode) == 0;
     if (prepare(world, gpu, error) && tw_start_monitor(world, error))
         world->gpu = gpu;
@@ -113,7 +96,8 @@ static void warn_of_weak_atomics(const tw_world *world, const tw_gpu *gpu) {
     *(void **)&ask_link = dlsym(gpu->driver->library, "cuDeviceGetP2PAttribute");
     for (int rank = 0; ask_link && rank < world->size; rank++) {
         int peer = 0, has_atomics = 0;
-        if (gpu->driver->get_pointer_attribute(&peer, DEVICE_ORDINAL, gpu->segments[rank]) != 0 ||
+        if (!gpu->segments[rank] ||
+            gpu->driver->get_pointer_attribute(&peer, DEVICE_ORDINAL, gpu->segments[rank]) != 0 ||
             peer == gpu->device || ask_link(&has_atomics, HAS_NATIVE_ATOMICS, gpu->device, peer) != 0 || has_atomics)
             continue;
         (void)fprintf(stderr,
@@ -125,10 +109,6 @@ static void warn_of_weak_atomics(const tw_world *world, const tw_gpu *gpu) {
 }
 
 bool tw_open_gpu_heap(tw_world *world, tw_error *error) {
-    if (tw_spans_nodes(world))
-        return tw_set_error(error, TW_ERROR_ENVIRONMENT,
-                            "symmetric memory on GPUs works within one node, but these ranks are on several; between "
-                            "nodes, use memory and kernels on the CPU");
     tw_gpu *gpu = current_gpu(world, error);
     int64_t *table = world->heaps[TW_BACKEND_CUDA].table;
     if (!gpu || table[TW_WORLD_HEAP])
@@ -136,23 +116,31 @@ bool tw_open_gpu_heap(tw_world *world, tw_error *error) {
     const tw_driver *driver = gpu->driver;
     size_t bytes = world->heap_bytes_asked ? world->heap_bytes_asked : DEFAULT_HEAP_BYTES;
     uint64_t *own = &gpu->segments[world->rank];
-    ipc_handle handle = {0}, handles[TW_MAX_WORLD_SIZE];
+    tw_ipc_handle handle = {0}, handles[TW_MAX_WORLD_SIZE];
     int result = *own ? 0 : driver->allocate(own, TW_GPU_HEAP_OFFSET + bytes);
     result = result ? result : driver->fill(*own, 0, TW_GPU_HEAP_OFFSET, NULL);
-    result = result || world->size == 1 ? result : gpu->export_memory(&handle, *own);
+    result = result || world->node_size == 1 ? result : gpu->export_memory(&handle, *own);
     if (!tw_driver_check(driver, result, "make the symmetric heap on the GPU, whose size is TILEWRIGHT_HEAP_SIZE",
                          error) ||
         !tw_exchange_offers(world, "allocate on the GPU for the first time", &handle, sizeof handle, handles, error))
         return false;
     for (int rank = 0; rank < world->size; rank++) {
+        table[TW_WORLD_DISTANCES + rank] = TW_FAR;
+        if (world->places[rank] < 0)
+            continue;
         result = gpu->segments[rank] ? 0 : gpu->import_memory(&gpu->segments[rank], handles[rank], ENABLE_PEER_ACCESS);
         if (!tw_driver_check(driver, result, "map another rank's heap on the GPU", error))
             return false;
         table[TW_WORLD_DISTANCES + rank] = (int64_t)(gpu->segments[rank] - *own);
     }
     warn_of_weak_atomics(world, gpu);
+    tw_proxy *proxy = tw_spans_nodes(world) ? tw_open_proxy(world, gpu, error) : NULL;
+    if (tw_spans_nodes(world) && !proxy)
+        return false;
+    table[TW_WORLD_SPANS_NODES] = tw_spans_nodes(world);
     table[TW_WORLD_HEAP] = (int64_t)*own + TW_GPU_HEAP_OFFSET;
     table[TW_WORLD_HEAP_BYTES] = (int64_t)bytes;
+    gpu->proxy = proxy;
     return upload_table(world, gpu, TW_WORLD_PRESENT, error);
 }
 
@@ -196,6 +184,7 @@ void tw_close_gpu(tw_world *world) {
     for (int rank = 0; rank < world->size; rank++)
         if (gpu->segments[rank])
             (rank == world->rank ? driver->deallocate : gpu->close_memory)(gpu->segments[rank]);
+    tw_close_proxy(gpu->proxy);
     release(gpu);
     tw_leave_device(driver, visit);
 }

@@ -1,16 +1,17 @@
-/* monitor.c: a thread for what must go on while the rank's own threads are busy: serving MPI, and hearing the GPU.
+/* monitor.c: a thread for what must go on while the rank's own threads are busy: serving MPI, and the GPU.
  *
  * A GPU's program cannot return an error. It posts its stall in the mailbox and waits; this thread adds that to the
  * report, prints the report, as the driver would a failed assertion, and then lets the program end its kernel.
  */
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "dist/gpu.h"
 #include "dist/mpi.h"
-#include "dist/world.h"
 
-enum { MPI_PERIOD = 100000, GPU_PERIOD = 20 * TW_MILLISECOND, ASKING_TIME = 200 * TW_MILLISECOND };
+enum { BUSY_TIME = 200000, MPI_PERIOD = 100000, GPU_PERIOD = 20 * TW_MILLISECOND, ASKING_TIME = 200 * TW_MILLISECOND };
 
 typedef struct listener {
     bool is_recorded[TW_MAILBOX_STALLS];
@@ -51,13 +52,19 @@ static void listen_to_gpu(tw_world *world, tw_mailbox *mailbox, listener *self) 
 static void *watch(void *data) {
     tw_world *world = data;
     listener gpu = {0};
+    int64_t busy_until = 0; /* one transfer is soon followed by the next */
     while (world->has_monitor) {
         tw_mailbox *mailbox = tw_gpu_mailbox(world);
         if (mailbox)
             listen_to_gpu(world, mailbox, &gpu);
         if (tw_spans_nodes(world))
             tw_mpi_poll(world->mpi);
-        tw_sleep(tw_spans_nodes(world) ? MPI_PERIOD : GPU_PERIOD);
+        if (mailbox && world->gpu->proxy && tw_serve_gpu(world->gpu->proxy))
+            busy_until = tw_now() + BUSY_TIME;
+        else if (tw_now() < busy_until)
+            sched_yield();
+        else
+            tw_sleep(tw_spans_nodes(world) ? MPI_PERIOD : GPU_PERIOD);
     }
     return NULL;
 }

@@ -1,7 +1,7 @@
 /* placement.c: who this process is among the ranks, as its launcher tells it.
  *
- * Under mpirun, MPI says; ranks then share a node if they can reach one another's local sockets. Under any other
- * launcher the environment says, and there is one node.
+ * Under mpirun, and under srun on several nodes, MPI says, and must agree with the launcher. Ranks then share a node if
+ * they can reach one another's local sockets. Otherwise the environment says, and there is one node.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -67,11 +67,18 @@ static uint64_t identify_node(void) {
 
 static bool ask_mpi(tw_world *world, char job[TW_JOB_BYTES], tw_error *error) {
     whereabouts own = {identify_node(), (uint64_t)tw_now() << 22 ^ (uint64_t)getpid()}, all[TW_MAX_WORLD_SIZE];
-    if (!tw_mpi_start(world->mpi, &world->rank, &world->size, error) || !place_on_one_node(world, error) ||
-        !tw_mpi_gather(world->mpi, &own, sizeof own, all, error))
+    int rank = 0, size = 0;
+    if (!tw_mpi_start(world->mpi, &rank, &size, error))
+        return false;
+    if (rank != world->rank || size != world->size)
+        return tw_set_error(error, TW_ERROR_ENVIRONMENT,
+                            "the launcher has made this process rank %d of %d, but MPI's library says rank %d of %d. "
+                            "They must belong together; name the right library in TILEWRIGHT_MPI_LIBRARY",
+                            world->rank, world->size, rank, size);
+    if (!place_on_one_node(world, error) || !tw_mpi_gather(world->mpi, &own, sizeof own, all, error))
         return false;
     world->node_size = 0;
-    for (int rank = 0; rank < world->size; rank++) {
+    for (rank = 0; rank < world->size; rank++) {
         world->places[rank] = all[rank].node == own.node ? world->node_size++ : -1;
         if (world->places[rank] == 0)
             snprintf(job, TW_JOB_BYTES, "mpi %llx", (unsigned long long)all[rank].stamp);
@@ -95,12 +102,56 @@ static bool follow_mpirun(tw_world *world, char job[TW_JOB_BYTES], tw_error *err
     return node_size == world->size && !tw_setting("TILEWRIGHT_MPI_LIBRARY") && place_on_one_node(world, error);
 }
 
+/* A step of one task is left to the other variables, since that task may itself start ranks. So is a batch script,
+ * which has SLURM_NTASKS but is no step. */
+static bool is_under_srun(void) {
+    return strtol(setting_or_empty("SLURM_STEP_NUM_TASKS"), NULL, 10) > 1;
+}
+
+static bool follow_srun(tw_world *world, char job[TW_JOB_BYTES], tw_error *error) {
+    int nodes = 1;
+    if (!read_number("SLURM_PROCID", &world->rank, error) ||
+        !read_number("SLURM_STEP_NUM_TASKS", &world->size, error) ||
+        !read_number("SLURM_STEP_NUM_NODES", &nodes, error))
+        return false;
+    int rank = world->rank, size = world->size;
+    if (!read_number("RANK", &rank, error) || !read_number("WORLD_SIZE", &size, error))
+        return false;
+    if (rank != world->rank || size != world->size)
+        return tw_set_error(error, TW_ERROR_ENVIRONMENT,
+                            "srun has made this process rank %d of %d, but RANK and WORLD_SIZE say rank %d of %d",
+                            world->rank, world->size, rank, size);
+    if (nodes == 1 && !tw_setting("TILEWRIGHT_NODE")) {
+        snprintf(job, TW_JOB_BYTES, "srun %s %s", setting_or_empty("SLURM_JOB_ID"), setting_or_empty("SLURM_STEP_ID"));
+        return place_on_one_node(world, error);
+    }
+    bool has_pmix = tw_setting("PMIX_RANK");
+    if (!has_pmix && !tw_setting("PMI_RANK"))
+        return tw_set_error(error, TW_ERROR_ENVIRONMENT,
+                            "ranks on several nodes talk through MPI, which srun has not set up: give it --mpi=pmix "
+                            "for Open MPI, or --mpi=pmi2 for MPICH");
+    /* Either library may have been built for PMIx. */
+    world->mpi = tw_mpi_load(has_pmix, error);
+    world->mpi = world->mpi || !has_pmix ? world->mpi : tw_mpi_load(false, error);
+    return world->mpi && ask_mpi(world, job, error);
+}
+
 bool tw_find_placement(tw_world *world, const tw_world_options *options, char job[TW_JOB_BYTES], tw_error *error) {
     world->rank = options->size ? options->rank : 0;
     world->size = options->size ? options->size : 1;
-    bool is_under_mpirun = tw_setting("OMPI_COMM_WORLD_SIZE") || tw_setting("PMI_SIZE");
-    if (!options->size && is_under_mpirun && !tw_setting("TILEWRIGHT_JOB") && !tw_setting("TORCHELASTIC_RUN_ID"))
-        return follow_mpirun(world, job, error);
+    /* The innermost launcher counts: srun may start mpirun's daemons, and either may start torchrun. */
+    if (!options->size && !tw_setting("TILEWRIGHT_JOB") && !tw_setting("TORCHELASTIC_RUN_ID")) {
+        bool is_under_mpirun = tw_setting("OMPI_COMM_WORLD_SIZE") || tw_setting("MPI_LOCALNRANKS");
+        if (is_under_srun() && !is_under_mpirun)
+            return follow_srun(world, job, error);
+        if (is_under_mpirun || (tw_setting("PMI_SIZE") && !tw_setting("SLURM_STEP_ID")))
+            return follow_mpirun(world, job, error);
+        if (tw_setting("PMIX_RANK") && !tw_setting("SLURM_STEP_ID") && !tw_setting("WORLD_SIZE"))
+            return tw_set_error(error, TW_ERROR_ENVIRONMENT,
+                                "this process has a PMIX_RANK, but its launcher does not say how many ranks there "
+                                "are: use mpirun or srun, or set RANK and WORLD_SIZE");
+    }
+    world->follows_launcher = !options->size;
     if (!options->size) {
         if (!read_number("RANK", &world->rank, error) || !read_number("WORLD_SIZE", &world->size, error))
             return false;

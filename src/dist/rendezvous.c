@@ -17,7 +17,7 @@
 
 #include "dist/world.h"
 
-enum { STRIDE_ALIGNMENT = 2 << 20, RETRY_TIME = 2 * TW_MILLISECOND };
+enum { STRIDE_ALIGNMENT = 2 << 20, RETRY_TIME = 2 * TW_MILLISECOND, LOOK_MILLISECONDS = 100 };
 
 typedef struct greeting {
     int64_t place, node_size, stride;
@@ -42,11 +42,34 @@ static bool is_same_user(int connection) {
     return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
 }
 
+/* A rank that has ended holds no lock yet by which to tell, so `tilewright run` binds a socket named after it: see
+ * dist/_launcher.py. Gives -1 if there is no such rank. */
+static int find_ended_rank(const tw_world *world) {
+    const char *job = world->follows_launcher ? tw_setting("TILEWRIGHT_JOB") : NULL;
+    int probe = job ? socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0) : -1, ended = -1;
+    for (int rank = 0; probe >= 0 && rank < world->size && ended < 0; rank++) {
+        struct sockaddr_un mark = {.sun_family = AF_UNIX};
+        int length = snprintf(mark.sun_path + 1, sizeof mark.sun_path - 1, "tilewright-%.64s-ended-%d", job, rank);
+        socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+        ended = connect(probe, (const void *)&mark, size) == 0 ? rank : -1;
+    }
+    if (probe >= 0)
+        close(probe);
+    return ended;
+}
+
+static bool may_go_on(const meeting *self) {
+    bool is_in_time = tw_now() < self->deadline && find_ended_rank(self->world) < 0;
+    errno = ETIMEDOUT;
+    return is_in_time;
+}
+
 /* A signal ends the wait too, so that Ctrl-C works. */
 static bool await_input(const meeting *self, int descriptor) {
-    int64_t milliseconds = tw_min(tw_max(self->deadline - tw_now(), 0) / TW_MILLISECOND, INT_MAX);
-    int ready = poll(&(struct pollfd){.fd = descriptor, .events = POLLIN}, 1, (int)milliseconds);
-    errno = ready ? errno : ETIMEDOUT;
+    int ready = 0;
+    do
+        ready = poll(&(struct pollfd){.fd = descriptor, .events = POLLIN}, 1, LOOK_MILLISECONDS);
+    while (!ready && may_go_on(self));
     return ready > 0;
 }
 
@@ -129,11 +152,8 @@ static bool visit(const meeting *self) {
     int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     bool succeeded = connection >= 0;
     while (succeeded && connect(connection, (const void *)&self->address, sizeof self->address) != 0) {
-        succeeded = errno == ECONNREFUSED && nanosleep(&(struct timespec){.tv_nsec = RETRY_TIME}, NULL) == 0;
-        if (succeeded && tw_now() > self->deadline) {
-            errno = ETIMEDOUT;
-            succeeded = false;
-        }
+        succeeded =
+            errno == ECONNREFUSED && nanosleep(&(struct timespec){.tv_nsec = RETRY_TIME}, NULL) == 0 && may_go_on(self);
     }
     if (succeeded) {
         errno = is_same_user(connection) ? ECONNRESET : EACCES;
@@ -187,7 +207,10 @@ bool tw_share_segment(tw_world *world, const char *job, tw_error *error) {
     tw_digest digest = tw_hasher_finish(&hasher);
     tw_digest_text(&digest, name);
     snprintf(self.address.sun_path + 1, sizeof self.address.sun_path - 1, "tilewright-%u-%s", geteuid(), name);
-    return (self.own.place ? visit(&self) : host(&self)) && map_heaps(&self, heap_offset, heap_bytes);
+    if (self.own.place ? visit(&self) : host(&self))
+        return map_heaps(&self, heap_offset, heap_bytes);
+    int ended = find_ended_rank(world);
+    return ended >= 0 && tw_set_error(error, TW_ERROR_EXECUTION, "rank %d has ended without joining the others", ended);
 }
 
 bool tw_has_died(const tw_world *world, int rank) {

@@ -78,6 +78,9 @@ static void describe(const tw_world *world, const tw_heap *heap, const tw_stall 
         snprintf(line->what, sizeof line->what, "waits in a barrier for rank %d", (int)stall->address);
         break;
     case TW_STALL_PROGRAMS: snprintf(line->what, sizeof line->what, "waits in a barrier for the other programs"); break;
+    case TW_STALL_PROXY:
+        snprintf(line->what, sizeof line->what, "waits for %s to reach rank %d", name, (int)stall->address);
+        break;
     case TW_STALL_HOST:
         snprintf(line->what, sizeof line->what, "waits for rank %d to %s", (int)stall->address, name);
         break;

@@ -140,6 +140,9 @@ bool tw_await(tw_world *world, tw_waiter *waiter, tw_error *error) {
 }
 
 bool tw_meet(tw_world *world, int64_t *arrivals, int64_t epoch, tw_waiter model, tw_error *error) {
+    int barrier = 2 * (model.kind == TW_STALL_HOST) + (int)(epoch % 2);
+    if (belfry(world)->is_checked)
+        tw_order_arrival(world, barrier);
     for (int step = 1; step <= world->size; step++)
         if (!tw_signal(world, &arrivals[world->rank], 8, (uint64_t)epoch, false, (world->rank + step) % world->size))
             return tw_transport_failed(world, error);
@@ -151,5 +154,7 @@ bool tw_meet(tw_world *world, int64_t *arrivals, int64_t epoch, tw_waiter model,
         if (!tw_await(world, &model, error))
             return false;
     }
+    if (belfry(world)->is_checked)
+        tw_order_departure(world, barrier);
     return true;
 }

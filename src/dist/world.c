@@ -2,6 +2,7 @@
 #include "dist/world.h"
 
 #include <math.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -72,6 +73,7 @@ static tw_world *create(tw_context *context, const tw_world_options *options, tw
     world->context = context;
     world->process = getpid();
     world->segment = -1;
+    world->spin_time = LONG_SPIN;
     pthread_mutex_init(&world->lock, NULL);
     char job[TW_JOB_BYTES] = "";
     if (!read_patience(world, error) || !read_heap_size(world, options->heap_bytes, error) ||
@@ -81,19 +83,51 @@ static tw_world *create(tw_context *context, const tw_world_options *options, tw
         return NULL;
     }
     world->heaps[TW_BACKEND_CPU].table[TW_WORLD_PATIENCE] = world->kernel_patience;
-    /* A launcher that binds each rank to its own cores leaves it too few to judge by. */
-    int cores = tw_machine_threads();
-    bool is_bound = world->mpi && cores * (long)world->node_size <= sysconf(_SC_NPROCESSORS_ONLN);
-    world->spin_time = world->node_size <= cores || is_bound ? LONG_SPIN : SHORT_SPIN;
     return world;
 }
 
-/* Unless the user has chosen, the ranks of a node divide its processors. */
-static void share_threads(const tw_world *world) {
+/* The processors that a rank may run on, folded into what fits an offer. */
+typedef struct processors {
+    uint64_t words[TW_MAX_GATHERED_BYTES / 8];
+} processors;
+
+static processors allowed_processors(void) {
+    processors folded = {0};
+    cpu_set_t allowed;
+    bool is_known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+    for (int number = 0; number < CPU_SETSIZE; number++)
+        if (!is_known || CPU_ISSET(number, &allowed))
+            folded.words[number / 64 % TW_COUNT(folded.words)] |= (uint64_t)1 << number % 64;
+    return folded;
+}
+
+/* Unless the user has chosen, a rank divides its processors with the ranks that may run on them too, and a container's
+ * quota with all on its node. */
+static void share_threads(tw_world *world, const processors *all) {
+    int rivals = 0;
+    for (int rank = 0; rank < world->size; rank++) {
+        uint64_t common = 0;
+        for (int word = 0; world->places[rank] >= 0 && word < TW_COUNT(all->words); word++)
+            common |= all[rank].words[word] & all[world->rank].words[word];
+        rivals += common != 0;
+    }
+    int64_t share = tw_min(tw_machine_threads() / tw_max(rivals, 1),
+                           tw_cgroup_threads("/proc/self/cgroup", "/sys/fs/cgroup") / world->node_size);
+    world->spin_time = share ? LONG_SPIN : SHORT_SPIN;
+    share = tw_max(share, 1);
     tw_cpu_device *cpu = tw_context_cpu(world->context, NULL);
-    long share = tw_max(sysconf(_SC_NPROCESSORS_ONLN) / world->node_size, 1);
     if (cpu && !tw_setting("TILEWRIGHT_NUM_THREADS") && tw_cpu_device_threads(cpu) > share)
         tw_cpu_device_set_threads(cpu, (int)share);
+}
+
+/* The program is finalising MPI, as mpi4py does when Python ends, which is before any exit handler of C's runs. */
+static void leave_with_mpi(void *data) {
+    tw_world *world = data;
+    tw_error error;
+    if (!tw_world_leave(world, &error))
+        (void)fprintf(stderr, "tilewright: %s\n", error.message);
+    if (world->process == getpid())
+        tw_stop_monitor(world);
 }
 
 tw_world *tw_world_join(tw_context *context, const tw_world_options *options_or_null, tw_error *error) {
@@ -109,13 +143,15 @@ tw_world *tw_world_join(tw_context *context, const tw_world_options *options_or_
     snprintf(purpose, sizeof purpose, "start with a heap of %lld bytes and the mesh (%d, %d, %d, %d)",
              (long long)world->heaps[TW_BACKEND_CPU].table[TW_WORLD_HEAP_BYTES], options.mesh[0], options.mesh[1],
              options.mesh[2], options.mesh[3]);
-    if ((tw_spans_nodes(world) &&
+    processors own = allowed_processors(), all[TW_MAX_WORLD_SIZE];
+    if ((world->mpi && !tw_mpi_on_finalising(world->mpi, leave_with_mpi, world, error)) ||
+        (tw_spans_nodes(world) &&
          !(tw_mpi_expose(world->mpi, world->control, world->stride, error) && tw_start_monitor(world, error))) ||
-        !tw_exchange_offers(world, purpose, NULL, 0, NULL, error)) {
+        !tw_exchange_offers(world, purpose, &own, sizeof own, all, error)) {
         tw_world_destroy(world);
         return NULL;
     }
-    share_threads(world);
+    share_threads(world, all);
     tw_provide_ranks(context);
     context->world = world;
     return world;
@@ -143,7 +179,7 @@ static tw_world *find_world(tw_context *context, unsigned needs, const char *ker
 }
 
 void tw_provide_ranks(tw_context *context) {
-    static const tw_rank_hooks hooks = {find_world, tw_launch_on_cpu, tw_gpu_table, tw_world_destroy};
+    static const tw_rank_hooks hooks = {find_world, tw_launch_on_cpu, tw_gpu_table, tw_world_destroy, tw_watch_peers};
     context->rank_hooks = &hooks;
 }
 
@@ -196,6 +232,7 @@ void tw_world_destroy(tw_world *world) {
     /* MPI goes on using a window that was not freed together. */
     if (world->mapping && !tw_mpi_is_exposing(world->mpi))
         munmap(world->mapping, world->stride * (size_t)world->node_size);
+    tw_unmap_shadow(world);
     if (world->segment >= 0)
         close(world->segment);
     tw_mpi_destroy(world->mpi);

@@ -33,9 +33,13 @@ typedef struct tw_report {
 } tw_report;
 
 typedef struct tw_control {
-    /* Only those of a node's first rank are used. */
+    /* These three are used only on a node's first rank. */
     _Alignas(64) atomic_uint bell;
     atomic_uint sleepers;
+    _Alignas(64) atomic_bool is_checked; /* some rank has launched a checked kernel */
+    /* See ordering.c. There are two barriers of each kind, the host's and the kernels', since a rank may be one ahead.
+     */
+    _Alignas(64) _Atomic uint32_t clock, finished_at, arrived_at[4];
     _Alignas(64) _Atomic int64_t alarm; /* one more than the rank that raised it */
     _Atomic int64_t has_joined;
     _Atomic int64_t has_left[TW_MAX_WORLD_SIZE];
@@ -56,9 +60,12 @@ typedef struct tw_heap {
     tw_heap_block *blocks;         /* in use, in order */
 } tw_heap;
 
+typedef struct tw_shadow tw_shadow;
+
 struct tw_world {
     tw_context *context;
     int rank, size, process;
+    bool follows_launcher;                    /* the environment gave the rank */
     int node_size, places[TW_MAX_WORLD_SIZE]; /* of each rank on this node, or -1 */
     size_t heap_bytes_asked;
     int64_t kernel_patience, host_patience, spin_time; /* nanoseconds */
@@ -74,6 +81,12 @@ struct tw_world {
     bool has_left;
     int launches;         /* on the CPU, of a world of one */
     pthread_mutex_t lock; /* held while the report or `launches` changes, or a part below is set up */
+
+    /* For ordering.c. */
+    tw_shadow *shadow;
+    _Atomic uint32_t known[TW_MAX_WORLD_SIZE]; /* to all of this rank's programs */
+    atomic_int unwatched_waits;                /* launches of kernels that wait, less those that were checked */
+    bool (*may_meet_elsewhere)(void);          /* whether the hosts have barriers of their own; may be NULL */
 
     struct tw_mpi *mpi;
     struct tw_gpu *_Atomic gpu;
@@ -158,6 +171,15 @@ bool tw_meet(tw_world *world, int64_t *arrivals, int64_t epoch, tw_waiter model,
 bool tw_exchange_offers(tw_world *world, const char *purpose, const void *own, size_t bytes, void *all,
                         tw_error *error);
 void tw_forget_blocks(tw_heap *heap);
+
+/* ---- ordering.c ---- */
+
+/* See tw_rank_hooks. */
+bool tw_watch_peers(tw_world *world, unsigned needs, int64_t programs, tw_peer_watch **result);
+/* Around a barrier, once the node `is_checked`. */
+void tw_order_arrival(tw_world *world, int barrier);
+void tw_order_departure(tw_world *world, int barrier);
+void tw_unmap_shadow(tw_world *world);
 
 /* ---- report.c ---- */
 

@@ -16,16 +16,20 @@ enum {
     TW_WORLD_HEAP_BYTES,
     TW_WORLD_PATIENCE,       /* nanoseconds */
     TW_WORLD_MAILBOX,        /* the address of a tw_mailbox */
-    TW_WORLD_DISTANCES = 16, /* for each rank, the bytes from this rank's heap to its heap */
+    TW_WORLD_SPANS_NODES,    /* on a GPU: 1 if any rank is on another node */
+    TW_WORLD_DISTANCES = 16, /* for each rank, the bytes from this rank's heap to its heap; on a GPU, or TW_FAR */
     /* The rest is for a GPU's kernels to change. See src/cuda/ranks/waits.c. */
     TW_WORLD_PRESENT = TW_WORLD_DISTANCES + TW_MAX_WORLD_SIZE,
     TW_WORLD_ARRIVED,
     TW_WORLD_FINISHED,
     TW_WORLD_ROUND,
     TW_WORLD_EPOCH,
-    TW_WORLD_STALLS, /* how many have been claimed */
+    TW_WORLD_STALLS,  /* how many have been claimed */
+    TW_WORLD_TICKETS, /* how many requests */
     TW_WORLD_WORDS
 };
+
+enum { TW_FAR = 1 }; /* the distance of a rank on another node */
 
 typedef enum tw_stall_kind {
     TW_STALL_NONE,
@@ -33,7 +37,8 @@ typedef enum tw_stall_kind {
     TW_STALL_RANK,     /* in a barrier, for the rank `address` */
     TW_STALL_PROGRAMS, /* in a barrier, for the rest of the grid */
     TW_STALL_ADDRESS,  /* cannot go on, since `seen` bytes at `address` of rank `wanted` are out of reach */
-    TW_STALL_HOST      /* in the collective call `name`, for the rank `address` */
+    TW_STALL_HOST,     /* in the collective call `name`, for the rank `address` */
+    TW_STALL_PROXY     /* for the host to carry a request to the rank `address` */
 } tw_stall_kind;
 
 /* Why a program, or the host, is not getting on. */
@@ -45,13 +50,23 @@ typedef struct tw_stall {
     char text[384]; /* the name of the signal or the service, a newline, and the file */
 } tw_stall;
 
-enum { TW_MAILBOX_STALLS = 32 };
+/* A put, a get or a signal that a GPU's program asks its host to make. */
+typedef struct tw_request {
+    uint64_t number;        /* from 1, in the order of service; written last */
+    uint64_t remote, local; /* addresses on this GPU; for a signal, `local` is its value */
+    uint64_t bytes;
+    int32_t service, rank;
+} tw_request;
 
-/* Host memory through which a GPU's programs explain themselves while they still run. */
+enum { TW_MAILBOX_STALLS = 32, TW_QUEUE_LENGTH = 8 };
+
+/* Host memory through which a GPU's programs explain themselves, and make requests, while they still run. */
 typedef struct tw_mailbox {
     uint32_t is_asked;                  /* every blocked program must post a stall */
     uint32_t is_read;                   /* those that have may now end the kernel */
     tw_stall stalls[TW_MAILBOX_STALLS]; /* each one's kind is written last */
+    uint64_t served;                    /* the number of the last request that is complete */
+    tw_request requests[TW_QUEUE_LENGTH];
 } tw_mailbox;
 
 static inline bool tw_is_service(const tw_op *op, tw_service service) {

@@ -116,6 +116,20 @@ static void explain_race(const finding *self, tw_error *error) {
                  details[1] / grid[0] / grid[1]);
 }
 
+static void explain_peers(const finding *self, tw_error *error) {
+    const int64_t *details = self->fault->details;
+    char place[200];
+    snprintf(place, sizeof place, "the address %#" PRIx64, details[1]);
+    for (int index = 0; index < 2; index++) { /* an argument may be a view of the peer's own memory */
+        array culprit = nearest_array(self->function, self->arguments, self->launch, ~(tw_origins)0, details[index]);
+        if (culprit.name && details[index] >= culprit.low && details[index] < culprit.high && culprit.low)
+            snprintf(place, sizeof place, "%s[%" PRId64 "]", culprit.name, index_in(culprit, details[index]));
+    }
+    tw_set_error(error, TW_ERROR_EXECUTION,
+                 "race between ranks: %s reaches rank %" PRId64 "'s %s: %s, and no signal or barrier orders the two",
+                 self->program, details[2], place, self->fault->text);
+}
+
 static void explain(finding *self, tw_error *error) {
     const tw_fault *fault = self->fault;
     snprintf(self->program, sizeof self->program, "program (%d, %d, %d) of '%s'", fault->program[0], fault->program[1],
@@ -124,6 +138,7 @@ static void explain(finding *self, tw_error *error) {
     case TW_FAULT_BOUNDS: explain_bounds(self, error); break;
     case TW_FAULT_HINT: explain_hint(self, error); break;
     case TW_FAULT_RACE: explain_race(self, error); break;
+    case TW_FAULT_PEERS: explain_peers(self, error); break;
     case TW_FAULT_NAN:
         tw_set_error(error, TW_ERROR_EXECUTION, "NaN: %s gets its first from %s", self->program, fault->text);
         break;

@@ -7,6 +7,7 @@
 
 #include "analysis/ranks.h"
 #include "runtime/context.h"
+#include "runtime/cpu/observer.h"
 
 typedef struct tw_rank_hooks {
     /* The world that the context has joined or, if the kernel names no rank, one of its own. NULL if there is none. */
@@ -17,6 +18,9 @@ typedef struct tw_rank_hooks {
     /* The address of the world's table on the current device; 0 on failure. */
     uint64_t (*gpu_table)(tw_world *world, tw_error *error);
     void (*destroy)(tw_world *world);
+    /* For a checked launch on the CPU. Leaves `watch` alone if there is nothing to watch; false when memory runs out.
+     */
+    bool (*watch_peers)(tw_world *world, unsigned needs, int64_t programs, tw_peer_watch **watch);
 } tw_rank_hooks;
 
 static inline tw_world *tw_find_world(tw_context *context, unsigned needs, const char *name, tw_error *error) {

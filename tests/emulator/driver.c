@@ -162,6 +162,18 @@ EXPORT status cuCtxSynchronize(void) {
     return SUCCESS;
 }
 
+EXPORT status cuStreamCreate(void **stream, unsigned flags) {
+    (void)flags;
+    *stream = malloc(1);
+    return *stream ? SUCCESS : OUT_OF_MEMORY;
+}
+
+EXPORT status cuStreamDestroy(void *stream) {
+    free(stream);
+    return SUCCESS;
+}
+ALSO_AS(cuStreamDestroy, _v2);
+
 EXPORT status cuStreamSynchronize(void *stream) {
     (void)stream;
     return SUCCESS;

@@ -68,7 +68,14 @@ def _ending(rank: subprocess.Popen[bytes]) -> int | None:
     return None if result is None else result.si_status + (0 if result.si_code == os.CLD_EXITED else 128)
 
 
-def _supervise(ranks: Sequence[subprocess.Popen[bytes]]) -> int:
+def _mark_ended(job: str, number: int) -> socket.socket:
+    """While this is open, ranks that are still joining know not to wait for that one. See src/dist/rendezvous.c."""
+    mark = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+    mark.bind(f"\0tilewright-{job}-ended-{number}")
+    return mark
+
+
+def _supervise(ranks: Sequence[subprocess.Popen[bytes]], job: str, marks: dict[int, socket.socket]) -> int:
     status, deadline, harsher = 0, float("inf"), iter([signal.SIGTERM])
     while True:
         endings = [_ending(rank) for rank in ranks]
@@ -81,6 +88,10 @@ def _supervise(ranks: Sequence[subprocess.Popen[bytes]]) -> int:
                 print(f"tilewright: rank {number} ended with status {status}{cause}", file=sys.stderr, flush=True)
         if None not in endings:
             return status
+        # After a failure all are stopped anyway, and the marks of those that follow would hide its cause.
+        for number, ending in enumerate(endings):
+            if ending == 0 and number not in marks:
+                marks[number] = _mark_ended(job, number)
         received = signal.sigtimedwait(
             [signal.SIGCHLD, *_STOPPING_SIGNALS], min(max(deadline - time.monotonic(), 0), 60)
         )
@@ -99,11 +110,14 @@ def run_ranks(command: Sequence[str], environment: Mapping[str, str], count: int
     defaults, fixed = _shared_variables(count)
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD, *_STOPPING_SIGNALS])
     ranks: list[subprocess.Popen[bytes]] = []
+    marks: dict[int, socket.socket] = {}
     try:
         ranks.extend(_start(command, {**defaults, **environment, **fixed}, rank) for rank in range(count))
-        return _supervise(ranks)
+        return _supervise(ranks, fixed["TILEWRIGHT_JOB"], marks)
     finally:
         _signal_all(ranks, signal.SIGKILL)
         for rank in ranks:
             rank.wait()
+        for mark in marks.values():
+            mark.close()
         signal.pthread_sigmask(signal.SIG_SETMASK, blocked)

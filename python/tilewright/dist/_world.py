@@ -12,7 +12,6 @@ from tilewright import _core
 from tilewright.errors import ArgumentError
 from tilewright.runtime.driver import CudaDriver
 
-
 _world: _core.World | None = None
 
 
@@ -73,9 +72,17 @@ def _report_exception() -> None:
         _world.abandon(f"has raised {type(exception).__name__}{': ' if summary else ''}{summary}")
 
 
+def may_meet_elsewhere() -> bool:
+    """Whether the program has barriers that the checking mode cannot see."""
+    group = sys.modules.get("torch.distributed")
+    return "mpi4py.MPI" in sys.modules or bool(group and group.is_available() and group.is_initialized())
+
+
 def _place(axis: int) -> tuple[int, int]:
     if not -1 <= axis < _core.TW_MAX_MESH_AXES:
-        raise ArgumentError(f"the axis must be -1, for all ranks, or from 0 to {_core.TW_MAX_MESH_AXES - 1}, not {axis}")
+        raise ArgumentError(
+            f"the axis must be -1, for all ranks, or from 0 to {_core.TW_MAX_MESH_AXES - 1}, not {axis}"
+        )
     return current().place(axis)
 
 

@@ -1,7 +1,7 @@
 /* signals.c: the world's table, other ranks' addresses, signals, puts and gets. Waits and barriers are in waits.c.
  *
- * Every rank of the node is mapped, so all of these are ordinary accesses at the system's scope. One thread acts for
- * the program, and the barriers around the op make it speak for all.
+ * Every rank of the node is mapped, so all of these are ordinary accesses at the system's scope; for other nodes see
+ * requests.c. One thread acts for the program, and the barriers around the op make it speak for all.
  */
 #include "analysis/ranks.h"
 #include "cuda/emitter.h"
@@ -50,24 +50,47 @@ void tw_check_reach(tw_emitter *self, const tw_op *op, tw_register address, tw_r
     holds =
         tw_both(ptx, holds,
                 tw_compute(ptx, 1, "setp.ge.u64 %s, %s", tw_compute(ptx, 64, "sub.s64 %s, %s", size, offset), bytes));
+    if (tw_is_service(op, TW_SERVICE_REACH))
+        holds = tw_both(ptx, holds, tw_compute(ptx, 1, "not.pred %s", tw_is_far(self, rank)));
     int passes = tw_new_label(ptx);
     tw_put_if(ptx, holds, "bra $L%d", passes);
     tw_stall_here(self, op, TW_STALL_ADDRESS, address, tw_compute(ptx, 64, "cvt.s64.s32 %s", rank), bytes, "0");
     tw_place_label(ptx, passes);
 }
 
+/* If `is_needed`, have the proxy serve the op, and jump to the label that this gives. */
+static int divert(tw_emitter *self, const tw_op *op, tw_register is_needed, tw_register remote, tw_register local,
+                  tw_register bytes, tw_register rank) {
+    int near = tw_skip_unless(self->ptx, is_needed), done = tw_skip_unless(self->ptx, tw_is_leader(self));
+    tw_emit_request(self, op, (tw_service)op->attributes.service, remote, local, bytes, rank);
+    tw_put(self->ptx, "bra $L%d", done);
+    tw_place_label(self->ptx, near);
+    return done;
+}
+
 static void emit_signal(tw_emitter *self, const tw_op *op, const tw_register *operands) {
     tw_ptx *ptx = self->ptx;
     int width = tw_element_bits(op->operands[1]->type);
     tw_register cell = operands[0];
+    int done = 0;
     if (tw_names_rank(op)) {
-        tw_check_reach(self, op, cell, width == 32 ? "4" : "8", operands[2]);
+        tw_register bytes = width == 32 ? "4" : "8";
+        tw_check_reach(self, op, cell, bytes, operands[2]);
+        /* The proxy's sums are atomic only with one another, so where any may use it, all do. */
+        tw_register is_needed =
+            tw_is_service(op, TW_SERVICE_ADD)
+                ? tw_compute(ptx, 1, "setp.ne.u32 %s, 0", tw_world_word(self, 32, TW_WORLD_SPANS_NODES))
+                : tw_is_far(self, operands[2]);
+        tw_register value = tw_compute(ptx, 64, width == 32 ? "cvt.u64.u32 %s" : "mov.b64 %s", operands[1]);
+        done = divert(self, op, is_needed, cell, value, bytes, operands[2]);
         cell = tw_peer_address(self, cell, operands[2]);
     }
     tw_put_if(ptx, tw_is_leader(self),
               tw_is_service(op, TW_SERVICE_ADD) ? "red.release.sys.global.add.u%d [%s], %s"
                                                 : "st.release.sys.global.b%d [%s], %s",
               width, cell, operands[1]);
+    if (tw_names_rank(op))
+        tw_place_label(ptx, done);
 }
 
 /* Copy as many whole steps as remain after `done`, if the addresses allow that width; gives the new `done`. */
@@ -102,9 +125,12 @@ static void emit_copy(tw_emitter *self, const tw_op *op, tw_register *operands) 
     static const int steps[][2] = {{TW_VECTOR_BYTES, 4}, {TW_VECTOR_BYTES, 1}, {4, 1}, {1, 1}};
     tw_register *remote = &operands[tw_is_service(op, TW_SERVICE_GET)], done = tw_compute(self->ptx, 64, "mov.b64 0");
     tw_check_reach(self, op, *remote, operands[2], operands[3]);
+    int diverted =
+        divert(self, op, tw_is_far(self, operands[3]), *remote, operands[remote == operands], operands[2], operands[3]);
     *remote = tw_peer_address(self, *remote, operands[3]);
     for (int index = 0; index < TW_COUNT(steps); index++)
         done = copy_steps(self, operands, operands[2], done, steps[index][0], steps[index][1]);
+    tw_place_label(self->ptx, diverted);
 }
 
 void tw_emit_service(tw_emitter *self, const tw_op *op) {

@@ -158,6 +158,12 @@ void tw_emit_wait(tw_emitter *self, const tw_op *op, tw_register cell, tw_regist
     tw_hold(self, op->results[0], seen);
 }
 
+void tw_await_proxy(tw_emitter *self, const tw_op *op, tw_register served, tw_register number, tw_register rank) {
+    tw_register subject = tw_compute(self->ptx, 64, "cvt.u64.u32 %s", rank);
+    await(self, op, (awaited){served, number, tw_scalar_type(TW_I64), TW_COMPARE_GE, TW_STALL_PROXY, subject},
+          tw_new_register(self->ptx, 64));
+}
+
 /* ---- Barriers, by one thread ---- */
 
 static tw_register word_address(tw_emitter *self, int word) {
@@ -172,6 +178,14 @@ static tw_register count_programs(tw_emitter *self) {
     tw_register outer =
         tw_compute(self->ptx, 32, "mul.lo.u32 %s, %s", tw_program_count(self, 1), tw_program_count(self, 2));
     return tw_compute(self->ptx, 64, "mul.wide.u32 %s, %s", tw_program_count(self, 0), outer);
+}
+
+static void announce(tw_emitter *self, const tw_op *op, tw_register cell, tw_register epoch, tw_register rank) {
+    tw_register is_far = tw_is_far(self, rank);
+    tw_put(self->ptx, "@!%s st.relaxed.sys.global.b64 [%s], %s", is_far, tw_peer_address(self, cell, rank), epoch);
+    int done = tw_skip_unless(self->ptx, is_far);
+    tw_emit_request(self, op, TW_SERVICE_SET, cell, epoch, "8", rank);
+    tw_place_label(self->ptx, done);
 }
 
 /* Write this barrier's number into this rank's cell on every rank, and then wait for every rank's cell here. */
@@ -195,7 +209,7 @@ static void meet_ranks(tw_emitter *self, const tw_op *op) {
                             tw_compute(ptx, 64, "cvt.u64.u32 %s", rank)},
                   tw_new_register(ptx, 64));
         else
-            tw_put(ptx, "st.relaxed.sys.global.b64 [%s], %s", tw_peer_address(self, cell, rank), epoch);
+            announce(self, op, cell, epoch, rank);
         tw_put(ptx, "add.s32 %s, %s, 1", rank, rank);
         tw_put_if(ptx, tw_compute(ptx, 1, "setp.lt.u32 %s, %s", rank, size), "bra $L%d", again);
     }

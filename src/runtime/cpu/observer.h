@@ -8,8 +8,16 @@
 #include "ir/report.h"
 #include "runtime/cpu/races.h"
 
+/* Follows one launch's events, to compare them with those of other ranks. */
+typedef struct tw_peer_watch {
+    /* False if the event is a fault, whose kind, details and text it then gives. */
+    bool (*see)(struct tw_peer_watch *watch, int64_t program, const tw_cpu_report *report, tw_fault *finding);
+    void (*finish)(struct tw_peer_watch *watch);
+} tw_peer_watch;
+
 typedef struct tw_observer {
     tw_cpu_observer base;
+    tw_peer_watch *peers; /* or NULL; the kernel reads this word, as ir/report.h says */
     tw_races *races;
     tw_fault *fault;
     atomic_bool has_stopped;

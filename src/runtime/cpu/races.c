@@ -99,6 +99,9 @@ typedef struct store {
     bucket *locked;
     page *page; /* in the locked bucket */
     tw_race *race;
+    const char *values;
+    int64_t element_bytes;
+    tw_verdict verdict;
 } store;
 
 static void unlock(store *self) {
@@ -241,15 +244,21 @@ static tw_verdict write_run(store *self, uintptr_t address, const char *values, 
     return TW_NO_RACE;
 }
 
-/* A position in the tile that is being stored. */
+static bool visit_stored(void *data, uintptr_t address, int64_t element, size_t bytes) {
+    store *self = data;
+    self->verdict = write_run(self, address, self->values + element * self->element_bytes, bytes);
+    return self->verdict == TW_NO_RACE;
+}
+
+/* A position in the tile. */
 typedef struct place {
     uintptr_t address;
     int64_t element, offset, mask; /* indices into the values, the offsets and the mask */
 } place;
 
-static tw_verdict write_from(store *self, const long *details, int axis, place at) {
+static bool visit_from(const long *details, int axis, place at, tw_run_visitor *visit, void *data) {
     // NOLINTBEGIN(performance-no-int-to-ptr)
-    const char *values = (const char *)details[TW_STORE_VALUES], *mask = (const char *)details[TW_STORE_MASK];
+    const char *mask = (const char *)details[TW_STORE_MASK];
     const int64_t *offsets = (const int64_t *)details[TW_STORE_OFFSETS];
     // NOLINTEND(performance-no-int-to-ptr)
     long bytes = details[TW_STORE_BYTES], length = 1, rank = details[TW_STORE_RANK];
@@ -261,25 +270,28 @@ static tw_verdict write_from(store *self, const long *details, int axis, place a
             place next = {at.address + (uintptr_t)step * (uintptr_t)parts[TW_AXIS_STRIDE],
                           at.element * parts[TW_AXIS_EXTENT] + step, at.offset + step * parts[TW_AXIS_OFFSET_STEP],
                           at.mask + step * parts[TW_AXIS_MASK_STEP]};
-            tw_verdict verdict = write_from(self, details, axis + 1, next);
-            if (verdict != TW_NO_RACE)
-                return verdict;
+            if (!visit_from(details, axis + 1, next, visit, data))
+                return false;
         }
         length = is_one_run ? parts[TW_AXIS_END] - parts[TW_AXIS_BEGIN] : 0;
         at.address += (uintptr_t)(parts[TW_AXIS_BEGIN] * bytes);
         at.element = at.element * parts[TW_AXIS_EXTENT] + parts[TW_AXIS_BEGIN];
     }
-    if (length <= 0 || (mask && !mask[at.mask]))
-        return TW_NO_RACE;
-    return write_run(self, at.address + (uintptr_t)(offsets ? offsets[at.offset] : 0), values + at.element * bytes,
-                     (size_t)(length * bytes));
+    return length <= 0 || (mask && !mask[at.mask]) ||
+           visit(data, at.address + (uintptr_t)(offsets ? offsets[at.offset] : 0), at.element,
+                 (size_t)(length * bytes));
+}
+
+bool tw_each_run(const long *details, tw_run_visitor *visit, void *data) {
+    return visit_from(details, 0, (place){.address = (uintptr_t)details[TW_STORE_BASE]}, visit, data);
 }
 
 tw_verdict tw_watch_store(tw_races *races, int64_t program, const long *details, tw_race *race) {
-    store self = {.races = races, .program = program, .race = race};
+    store self = {.races = races, .program = program, .race = race, .element_bytes = details[TW_STORE_BYTES]};
+    self.values = (const char *)details[TW_STORE_VALUES]; // NOLINT(performance-no-int-to-ptr)
     if (races->programs)
         self.self = races->programs[program].releases << races->program_bits | (writer)(program + 1);
-    tw_verdict verdict = write_from(&self, details, 0, (place){.address = (uintptr_t)details[TW_STORE_BASE]});
+    tw_each_run(details, visit_stored, &self);
     unlock(&self);
-    return verdict;
+    return self.verdict;
 }

@@ -159,6 +159,12 @@ static bool watch(tw_variant *variant, tw_argument *words, const tw_launch *requ
     tw_observer observer;
     if (!tw_start_observing(&observer, request->grid, written, fault))
         return tw_out_of_memory(error);
+    tw_world *world = kernel->context->world;
+    int64_t programs = tw_min(request->grid[0] * request->grid[1], INT32_MAX) * request->grid[2];
+    if (world && !kernel->context->rank_hooks->watch_peers(world, kernel->rank_needs, programs, &observer.peers)) {
+        tw_stop_observing(&observer);
+        return tw_out_of_memory(error);
+    }
     words[kernel->parameter_count].pointer = &observer;
     bool has_run = launch(variant, words, request, error);
     return tw_stop_observing(&observer) ? has_run : tw_out_of_memory(error);

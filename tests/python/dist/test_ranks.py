@@ -3,13 +3,22 @@
 import os
 import re
 import signal
+import subprocess
 import sys
 import time
 from pathlib import Path
 
 import pytest
 
-EXAMPLES = "ring all_gather reduce_scatter all_reduce all_to_all all_gather_gemm gemm_reduce_scatter".split()
+EXAMPLES = [
+    "ring",
+    "all_gather",
+    "reduce_scatter",
+    "all_reduce",
+    "all_to_all",
+    "all_gather_gemm",
+    "gemm_reduce_scatter",
+]
 
 
 def stalled_line(ranks):
@@ -32,6 +41,14 @@ def test_more_ranks_than_cores(ranks):
 
 def test_meshes_gets_and_barriers(ranks, target):
     ranks.check(4, "cooperation.py", device=target.name)
+
+
+def test_the_checking_mode_names_mistakes(ranks, target):
+    ranks.check(2, "checked.py", device=target.name, TILEWRIGHT_NUM_THREADS=1)
+
+
+def test_the_checking_mode_passes_the_examples(ranks):
+    ranks.check(2, "examples.py", *EXAMPLES, TILEWRIGHT_CHECK=1)
 
 
 def test_triton_distributed_names(ranks, target):
@@ -87,6 +104,39 @@ def test_a_failure_stops_the_others_with_no_launcher(ranks, fault, message):
     first, second = (ranks.spawn(command, RANK=rank, **shared) for rank in (0, 1))
     (status, output), _ = ranks.finish(first, seconds=50), ranks.finish(second)
     assert status == 1 and message in output, output
+
+
+@pytest.mark.parametrize("absent", ["0", "2"])
+def test_a_rank_that_never_joins(ranks, absent):
+    status, output = ranks.finish(ranks.start(3, "faults.py", "absent", absent), seconds=40)
+    assert status == 1 and f"rank {absent} has ended without joining" in output, output
+
+
+THREADS = """
+import os, sys
+os.sched_setaffinity(0, map(int, sys.argv[1:]))
+from tilewright import _core, dist
+dist.init()
+print(_core.describe_cpu()[1])
+"""
+MANY_PROCESSORS = """
+#include <dlfcn.h>
+#include <unistd.h>
+long sysconf(int name) {
+    return name == _SC_NPROCESSORS_ONLN ? 64 : ((long (*)(int))dlsym(RTLD_NEXT, "sysconf"))(name);
+}
+"""
+
+
+def test_ranks_divide_the_processors_that_they_may_use(ranks, tmp_path, monkeypatch):
+    monkeypatch.delenv("TILEWRIGHT_NUM_THREADS", raising=False)
+    host = tmp_path / "host.so"
+    build = ["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-xc", "-", "-o", host]
+    subprocess.run(build, input=MANY_PROCESSORS, text=True, check=True)
+    command = [sys.executable, "-c", THREADS, *map(str, sorted(os.sched_getaffinity(0))[:2])]
+    shared = {"WORLD_SIZE": 2, "TILEWRIGHT_JOB": f"{os.getpid()} threads", "LD_PRELOAD": host}
+    processes = [ranks.spawn(command, RANK=rank, **shared) for rank in (0, 1)]
+    assert [ranks.finish(each) for each in processes] == [(0, "1\n")] * 2
 
 
 def is_running(process):

@@ -11,6 +11,7 @@ from shared import start, zeros
 
 import tilewright
 import tilewright.dist.language as dl
+import tilewright.language as tl
 from tilewright import dist
 
 
@@ -29,7 +30,15 @@ def greet(flags, rank):
     dl.notify(flags + 1, rank, dl.rank() - 5)
 
 
+@tilewright.jit
+def flood(flags, rank):
+    while tl.load(flags, volatile=True) == 0:
+        dl.notify(flags + 1, rank, 1, "add")
+
+
 fault = sys.argv[1]
+if fault == "absent" and os.environ["RANK"] == sys.argv[2]:
+    sys.exit(0)
 me, ranks = start()
 is_last = me == ranks - 1
 flags = zeros(2, np.int64)
@@ -41,6 +50,12 @@ elif fault in ("range", "remote"):
     reach[(1,)](flags, ranks if fault == "range" else ranks - 1 - me)
 elif fault == "gpu":
     dist.zeros(1, np.int32, "cuda")
+elif fault == "flood":
+    if not is_last:
+        flood[(2,)](flags, ranks - 1)
+    while flags.get()[1] < 20:
+        time.sleep(0.01)
+    os.kill(os.getpid(), signal.SIGKILL)
 elif fault == "linger":
     child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(100)"] if sys.argv[2:] else ["true"])
     os.write(1, f"{os.getpid()} {child.pid}\n".encode())
