@@ -21,7 +21,8 @@ typedef enum tw_status {
     TW_ERROR_ENVIRONMENT, /* no C compiler, no driver, or one of them failed */
     TW_ERROR_EXECUTION,   /* the kernel stopped while running, as on a failed assertion */
     TW_ERROR_MEMORY,
-    TW_ERROR_INTERNAL /* a bug in Tilewright */
+    TW_ERROR_INTERNAL,   /* a bug in Tilewright */
+    TW_ERROR_INTERRUPTED /* from Python only: a signal's handler has raised an exception */
 } tw_status;
 
 typedef struct tw_error {

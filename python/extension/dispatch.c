@@ -202,7 +202,7 @@ static bool run(tw_variant *variant, const tw_reading *reading, int device, cons
     bool succeeded = tw_enter(device, &visit, &error) && tw_variant_launch(variant, reading->arguments, launch, &error);
     tw_leave(visit);
     PyEval_RestoreThread(thread);
-    return succeeded || tw_raise(&error);
+    return (succeeded && !PyErr_Occurred()) || tw_raise(&error);
 }
 
 /* Python knows what storage lies behind each array. A pointer that was given as a number has none. */
@@ -270,8 +270,12 @@ __attribute__((cold, noinline)) static bool run_observed(const tw_call *call, Py
     long long end = nanoseconds_now();
     tw_leave(visit);
     PyEval_RestoreThread(thread);
+    PyObject *type = NULL, *interruption = NULL, *traceback = NULL;
+    PyErr_Fetch(&type, &interruption, &traceback);
     if (finish != Py_None)
         Py_SETREF(finish, PyObject_CallFunction(finish, "LLO", start, end, succeeded ? Py_True : Py_False));
+    if (type)
+        PyErr_Restore(type, interruption, traceback);
     bool is_finished = finish != NULL;
     Py_XDECREF(finish);
     return is_finished && (succeeded || tw_raise(&error));

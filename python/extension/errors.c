@@ -2,6 +2,8 @@
 #include "errors.h"
 
 PyObject *tw_raise(const tw_error *error) {
+    if (PyErr_Occurred()) /* a signal's handler has raised, which is what stopped the work */
+        return NULL;
     PyObject *module = PyImport_ImportModule("tilewright.errors");
     if (!module)
         return NULL;

@@ -7,6 +7,7 @@
 #include "builder.h"
 #include "runtime/cuda/variant.h"
 #include "runtime/export.h"
+#include "signals.h"
 
 typedef struct variant_object {
     PyObject ob_base;
@@ -38,7 +39,7 @@ static bool come_back(excursion *trip, bool succeeded) {
     PyEval_RestoreThread(trip->thread);
     if (!succeeded)
         tw_raise(&trip->error);
-    return succeeded;
+    return succeeded && !PyErr_Occurred(); /* a step whose failure is ignored, such as a dump, may be interrupted */
 }
 
 static PyObject *load_variant(variant_object *self, PyObject *unused) {
@@ -180,6 +181,8 @@ static PyObject *create_kernel(PyTypeObject *type, PyObject *arguments, PyObject
     kernel_object *self = (kernel_object *)type->tp_alloc(type, 0);
     if (!self)
         return NULL;
+    if (options.backend == TW_BACKEND_CPU)
+        tw_catch_wild_accesses();
     self->device = device;
     self->kernel = make_kernel(function, &options, ignored_count, device);
     if (self->kernel && *ptxas && !(self->kernel->ptxas = strdup(ptxas)))

@@ -9,6 +9,7 @@
 #include "kernels.h"
 #include "profiling.h"
 #include "runner.h"
+#include "signals.h"
 #include "world.h"
 #include "wrappers.h"
 
@@ -18,6 +19,7 @@ PyMODINIT_FUNC PyInit__core(void) {
     tw_error error;
     if (!tw_state.context && !(tw_state.context = tw_context_create(&error)))
         return PyErr_NoMemory();
+    tw_state.context->interrupt = tw_python_is_interrupted;
     PyObject *module = PyModule_Create(&definition);
     if (module && (tw_add_builder_type(module) || tw_add_array_functions(module) || tw_add_argument_functions(module) ||
                    tw_add_device_functions(module) || tw_add_kernel_types(module) || tw_add_binder_type(module) ||

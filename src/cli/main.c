@@ -151,7 +151,7 @@ static bool write_ir(const job *j, tw_error *error) {
 
 static bool write_shared_object(const job *j, tw_error *error) {
     tw_bytes source = {(char *)j->source, strlen(j->source)}, binary = {0};
-    bool is_written = tw_compile_c(&j->options.cpu, &source, &binary, error) &&
+    bool is_written = tw_compile_c(&j->options.cpu, NULL, &source, &binary, error) &&
                       write_output(j->options.output, binary.data, binary.size, error);
     free(binary.data);
     return is_written;

@@ -55,7 +55,6 @@ tw_context *tw_context_create(tw_error *error) {
         return NULL;
     }
     context->build = identify_build();
-    pthread_mutex_init(&context->lock, NULL);
     return context;
 }
 
@@ -71,16 +70,18 @@ void tw_context_destroy(tw_context *context) {
     tw_npu_destroy(context->npu);
     free(context->spare_ptxas);
     free(context->spare_ascend_compiler);
-    pthread_mutex_destroy(&context->lock);
     free(context);
 }
 
 tw_cpu_device *tw_context_cpu(tw_context *context, tw_error *error) {
     if (!context->cpu) {
-        pthread_mutex_lock(&context->lock);
-        if (!context->cpu)
-            context->cpu = tw_cpu_device_create(NULL, 0, error);
-        pthread_mutex_unlock(&context->lock);
+        tw_acquire(&context->lock);
+        tw_cpu_device *device = context->cpu ? NULL : tw_cpu_device_create(NULL, 0, error);
+        if (device) {
+            tw_cpu_device_set_interrupt(device, context->interrupt);
+            context->cpu = device;
+        }
+        tw_release(&context->lock);
     }
     return context->cpu;
 }

@@ -8,10 +8,12 @@
 
 #include "runtime/cpu/device.h"
 #include "runtime/digest.h"
+#include "runtime/lock.h"
 
 struct tw_context {
-    tw_digest build;      /* of this copy of the library */
-    pthread_mutex_t lock; /* held while a part below is set up */
+    tw_digest build;        /* of this copy of the library */
+    tw_lock lock;           /* held while a part below is set up */
+    tw_interrupt interrupt; /* the host may set it before any other call */
     tw_cpu_device *_Atomic cpu;
     struct tw_driver *_Atomic driver;
     struct tw_nvrtc *nvrtc;

@@ -61,10 +61,10 @@ static tw_context *open_context(tw_context *_Atomic *shared, tw_error *error) {
 
 /* The device refuses an instruction set that this machine lacks. */
 static bool open_cpu(tw_context *context, tw_isa isa, tw_error *error) {
-    pthread_mutex_lock(&context->lock);
+    tw_acquire(&context->lock);
     if (!context->cpu)
         context->cpu = tw_cpu_device_create(tw_isa_name(isa), 0, error);
-    pthread_mutex_unlock(&context->lock);
+    tw_release(&context->lock);
     return context->cpu;
 }
 

@@ -99,7 +99,6 @@ tw_kernel *tw_kernel_create(tw_context *context, const tw_function *function, co
         tw_out_of_memory(error);
         return NULL;
     }
-    pthread_mutex_init(&kernel->lock, NULL);
     kernel->context = context;
     kernel->options = options;
     kernel->options.ignored = NULL;
@@ -133,12 +132,10 @@ void tw_kernel_destroy(tw_kernel *kernel) {
         for (int stage = 0; stage < TW_STAGE_COUNT; stage++)
             free(variant->stages[stage].data);
         free(variant->notes.data);
-        pthread_mutex_destroy(&variant->lock);
         free(variant);
     }
     if (kernel->function)
         tw_function_destroy(kernel->function);
-    pthread_mutex_destroy(&kernel->lock);
     free(kernel->ptxas);
     free(kernel);
 }
@@ -185,7 +182,6 @@ static tw_variant *add_variant(tw_kernel *kernel, const uint8_t *facts, bool tak
     variant->takes_any_grid = takes_any_grid;
     variant->number = newest ? newest->number + 1 : 0;
     variant->facts = memcpy((char *)variant + size, facts, (size_t)kernel->parameter_count);
-    pthread_mutex_init(&variant->lock, NULL);
     kernel->variants = variant;
     return variant;
 }
@@ -193,10 +189,10 @@ static tw_variant *add_variant(tw_kernel *kernel, const uint8_t *facts, bool tak
 static tw_variant *find_or_add_variant(tw_kernel *kernel, const uint8_t *facts, bool takes_any_grid, tw_error *error) {
     tw_variant *variant = find_variant(kernel, facts, takes_any_grid);
     if (!variant) {
-        pthread_mutex_lock(&kernel->lock);
+        tw_acquire(&kernel->lock);
         variant = find_variant(kernel, facts, takes_any_grid);
         variant = variant ? variant : add_variant(kernel, facts, takes_any_grid, error);
-        pthread_mutex_unlock(&kernel->lock);
+        tw_release(&kernel->lock);
     }
     return variant;
 }

@@ -47,7 +47,8 @@ tw_cpu_options tw_cpu_options_of(const tw_kernel *kernel);
 /* Give a CPU variant code that is linked in already. */
 void tw_adopt_cpu_code(tw_variant *variant, const tw_cpu_kernel *code);
 /* Build the CPU back end's C into a shared object, whose bytes the caller frees. */
-bool tw_compile_c(const tw_cpu_options *options, const tw_bytes *source, tw_bytes *binary, tw_error *error);
+bool tw_compile_c(const tw_cpu_options *options, tw_interrupt interrupt_or_null, const tw_bytes *source,
+                  tw_bytes *binary, tw_error *error);
 
 /* How to find the facts of one argument. */
 typedef struct tw_probe {
@@ -67,7 +68,7 @@ struct tw_kernel {
     bool with_lines, is_unoptimised;
     char *ptxas;                  /* NULL, or from malloc: it makes the cubins, with no help from the driver */
     int32_t grid_limits[3];       /* see passes/limit_grid.c */
-    pthread_mutex_t lock;         /* held while a variant is added */
+    tw_lock lock;                 /* held while a variant is added */
     tw_variant *_Atomic variants; /* only grows, at its head, so launches read it without the lock */
     int parameter_count;
     int word_count; /* that the machine code takes: more, if it is checked */
@@ -80,7 +81,7 @@ struct tw_variant {
     int number;          /* counts from 0 within the kernel */
     uint8_t *facts;      /* one for each parameter */
     bool takes_any_grid; /* else it relies on the kernel's `grid_limits` */
-    pthread_mutex_t lock;
+    tw_lock lock;
     tw_bytes stages[TW_STAGE_COUNT];
     tw_bytes notes; /* what the target must know of the binary to launch it; cached with it */
     bool has_key;

@@ -2,14 +2,21 @@
 #include "runtime/tool.h"
 
 #include <errno.h>
+#include <poll.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#ifndef SYS_pidfd_open
+#define SYS_pidfd_open 434
+#endif
 
 static bool is_program(const char *path) {
     struct stat status;
@@ -31,6 +38,7 @@ static bool find_program(const char *name, int length, char path[PATH_MAX]) {
 
 bool tw_find_tool(const char *command, tw_tool *tool) {
     tool->word_count = 0;
+    tool->interrupt = NULL;
     if (strlen(command) >= PATH_MAX)
         return false;
     if (find_program(command, (int)strlen(command), tool->path))
@@ -68,8 +76,41 @@ void tw_hash_tool(tw_hasher *hasher, const tw_tool *tool) {
     }
 }
 
+/* A compiler's driver does not pass a signal on to the program that it is waiting for. */
+static void kill_with_children(pid_t process) {
+    char path[64], children[256] = "";
+    snprintf(path, sizeof path, "/proc/%d/task/%d/children", process, process);
+    FILE *file = fopen(path, "re");
+    if (file) {
+        if (!fgets(children, sizeof children, file))
+            children[0] = 0;
+        fclose(file);
+    }
+    kill(process, SIGTERM);
+    char *rest = children;
+    for (long child; (child = strtol(rest, &rest, 10)) > 0;)
+        kill_with_children((pid_t)child);
+}
+
+/* Returns 0, or EINTR if it had to stop the child. */
+static int wait_for(const tw_tool *tool, pid_t child, int *status) {
+    enum { MILLISECONDS_BETWEEN_CHECKS = 50 };
+    /* Without a pidfd, which is from Linux 5.3, the wait below is all there is. */
+    struct pollfd ending = {tool->interrupt ? (int)syscall(SYS_pidfd_open, child, 0) : -1, POLLIN, 0};
+    bool is_interrupted = false;
+    while (ending.fd >= 0 && !is_interrupted && poll(&ending, 1, MILLISECONDS_BETWEEN_CHECKS) <= 0)
+        is_interrupted = tool->interrupt && tool->interrupt();
+    if (ending.fd >= 0)
+        close(ending.fd);
+    if (is_interrupted)
+        kill_with_children(child);
+    while (waitpid(child, status, 0) < 0 && errno == EINTR)
+        continue;
+    return is_interrupted ? EINTR : 0;
+}
+
 /* Returns 0 with the wait status in `status`, or else an errno. */
-static int run(char *const *command, char *const *environment, int log, int *status) {
+static int run(const tw_tool *tool, char *const *command, char *const *environment, int log, int *status) {
     posix_spawn_file_actions_t actions;
     int failure = posix_spawn_file_actions_init(&actions);
     if (failure)
@@ -83,9 +124,7 @@ static int run(char *const *command, char *const *environment, int log, int *sta
     posix_spawn_file_actions_destroy(&actions);
     /* A host that ignores SIGCHLD gets no status, once the child has ended. Then the output file has to tell. */
     *status = 0;
-    while (!failure && waitpid(child, status, 0) < 0 && errno == EINTR)
-        continue;
-    return failure;
+    return failure ? failure : wait_for(tool, child, status);
 }
 
 enum { COMMAND_WORDS = TW_MAX_TOOL_WORDS + TW_MAX_TOOL_FLAGS + 5 };
@@ -126,7 +165,7 @@ bool tw_run_tool_for_log(const tw_tool *tool, const char *role, const char *cons
     int descriptor = memfd_create("tilewright-log", MFD_CLOEXEC), status = 0;
     char **environment = environment_for(tool);
     bool has_run = environment && descriptor >= 0 &&
-                   !(errno = run((char *const *)command, environment, descriptor, &status)) &&
+                   !(errno = run(tool, (char *const *)command, environment, descriptor, &status)) &&
                    lseek(descriptor, 0, SEEK_SET) == 0 && tw_read_all(descriptor, log);
     if (!has_run)
         tw_set_error(error, TW_ERROR_ENVIRONMENT, "cannot run %s %s: %m", role, tool->path);
@@ -155,7 +194,7 @@ bool tw_run_tool(const tw_tool *tool, const char *role, const char *const *flags
     int log = memfd_create("tilewright-log", MFD_CLOEXEC), status = 0;
     if (!succeeded) {
         tw_set_error(error, TW_ERROR_ENVIRONMENT, "cannot write in %s (%m); set TMPDIR", folder);
-    } else if (log < 0 || (errno = run((char *const *)command, environ, log, &status))) {
+    } else if (log < 0 || (errno = run(tool, (char *const *)command, environ, log, &status))) {
         succeeded = tw_set_error(error, TW_ERROR_ENVIRONMENT, "cannot run %s %s: %m", role, tool->path);
     } else if (status != 0 || !tw_read_file(output_path, output)) {
         char text[sizeof error->message] = "";

@@ -4,6 +4,7 @@
 
 #include "runtime/digest.h"
 #include "runtime/files.h"
+#include "support/arena.h"
 
 enum { TW_MAX_TOOL_WORDS = 16, TW_MAX_TOOL_FLAGS = 48 };
 
@@ -11,6 +12,7 @@ typedef struct tw_tool {
     char path[PATH_MAX];
     char words[PATH_MAX]; /* those after the program's name, each with a terminator */
     int word_count;
+    tw_interrupt interrupt; /* asked while it runs; NULL until the caller sets it */
 } tw_tool;
 
 /* `command` is a program's name or path, which may hold spaces; or else one followed by words, as in "ccache gcc". */

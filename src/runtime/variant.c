@@ -55,6 +55,8 @@ static void lower_function(void *data) {
 /* NULL when memory runs out. */
 static tw_function *copy_with_promises(const tw_variant *variant) {
     tw_function *function = tw_function_copy(variant->kernel->function);
+    if (function)
+        function->arena->interrupt = variant->kernel->context->interrupt;
     for (int i = 0; function && i < variant->kernel->parameter_count; i++) {
         uint8_t facts = variant->facts[i];
         tw_promise *promise = &function->parameters.items[i].promise; /* IR text may bring its own */
@@ -223,7 +225,7 @@ const char *tw_variant_stage(tw_variant *variant, tw_stage stage, size_t *size_o
         tw_set_error(error, TW_ERROR_ARGUMENT, "there is no stage %d", (int)stage);
         return NULL;
     }
-    pthread_mutex_lock(&variant->lock);
+    tw_acquire(&variant->lock);
     /* Without the vendor's tools, the source is as far as a kernel for Ascend goes. */
     if (stage == TW_STAGE_SOURCE && variant->kernel->target->make_vendor_ir)
         dump_texts(variant);
@@ -231,7 +233,7 @@ const char *tw_variant_stage(tw_variant *variant, tw_stage stage, size_t *size_o
                      : stage == TW_STAGE_VENDOR_IR ? make_vendor_ir(variant, error)
                                                    : make_text(variant, stage, error);
     tw_bytes bytes = variant->stages[stage];
-    pthread_mutex_unlock(&variant->lock);
+    tw_release(&variant->lock);
     if (size_or_null)
         *size_or_null = bytes.size;
     return succeeded ? bytes.data : NULL;
@@ -239,23 +241,23 @@ const char *tw_variant_stage(tw_variant *variant, tw_stage stage, size_t *size_o
 
 bool tw_variant_load(tw_variant *variant, tw_error *error) {
     char path[PATH_MAX];
-    pthread_mutex_lock(&variant->lock);
+    tw_acquire(&variant->lock);
     bool succeeded =
         make_binary(variant, error) &&
         variant->kernel->target->load(variant, dump_path(variant, TW_STAGE_BINARY, path) ? path : NULL, error);
-    pthread_mutex_unlock(&variant->lock);
+    tw_release(&variant->lock);
     return succeeded;
 }
 
 bool tw_variant_describe(tw_variant *variant, tw_variant_info *info, tw_error *error) {
     *info = (tw_variant_info){0};
-    pthread_mutex_lock(&variant->lock);
+    tw_acquire(&variant->lock);
     bool succeeded = make_key(variant, error) &&
                      (variant->stages[TW_STAGE_BINARY].data || make_text(variant, TW_STAGE_SOURCE, error));
     if (succeeded) {
         tw_digest_text(&variant->key, info->hash);
         variant->kernel->target->describe(variant, info);
     }
-    pthread_mutex_unlock(&variant->lock);
+    tw_release(&variant->lock);
     return succeeded;
 }

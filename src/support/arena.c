@@ -15,11 +15,14 @@ struct tw_chunk {
 };
 
 static char *add_chunk(tw_arena *arena, size_t bytes) {
+    if (arena->interrupt && arena->interrupt())
+        tw_fail(arena, TW_ERROR_INTERRUPTED, TW_NOWHERE, "interrupted");
     struct tw_chunk *chunk = calloc(1, sizeof *chunk + bytes);
     if (!chunk)
         tw_fail(arena, TW_ERROR_MEMORY, TW_NOWHERE, "out of memory while compiling");
     chunk->next = arena->chunks;
     arena->chunks = chunk;
+    arena->bytes += bytes;
     return (char *)(chunk + 1);
 }
 
@@ -34,8 +37,10 @@ void *tw_allocate(tw_arena *arena, size_t count, size_t size) {
     if (bytes > CHUNK_BYTES / 4)
         return add_chunk(arena, bytes);
     if (!arena->next || bytes > (size_t)(arena->end - arena->next)) {
-        arena->next = add_chunk(arena, CHUNK_BYTES);
-        arena->end = arena->next + CHUNK_BYTES;
+        /* Small at first, since a small kernel's IR stays in memory for as long as its code. */
+        size_t chunk_bytes = bytes + (arena->bytes < CHUNK_BYTES ? CHUNK_BYTES / 16 : CHUNK_BYTES);
+        arena->next = add_chunk(arena, chunk_bytes);
+        arena->end = arena->next + chunk_bytes;
     }
     arena->next += bytes;
     return arena->next - bytes;
@@ -62,6 +67,7 @@ void tw_arena_free(tw_arena *arena) {
         free(chunk);
     }
     arena->next = arena->end = NULL;
+    arena->bytes = 0;
 }
 
 void *tw_make_room(tw_arena *arena, void *items, int count, int *capacity, size_t size) {

@@ -27,11 +27,16 @@ typedef struct tw_trap {
     tw_error *error;
 } tw_trap;
 
+/* Whether the host wants the work in hand to stop, as after Ctrl-C. It is asked often, so it must be quick. */
+typedef bool (*tw_interrupt)(void);
+
 /* All zeros is an empty arena. A trap must be set while it allocates. */
 typedef struct tw_arena {
     struct tw_chunk *chunks;
     char *next, *end;
     tw_trap *trap;
+    size_t bytes;           /* in its chunks */
+    tw_interrupt interrupt; /* or NULL; asked as it grows */
 } tw_arena;
 
 /* Zeroed memory, aligned for any type. Fails rather than return NULL. */

@@ -20,12 +20,14 @@ from ._arguments import entry_for, operand_count
 from ._arrays import ANY_DEVICE, CPU
 from ._compiled import CompiledKernel
 from ._options import OPTION_NAMES, Options, settle_options
+from ._progress import Progress
 
 if TYPE_CHECKING:
     from .jit import JITFunction
 
 # Told of each kernel before its first launch.
 load_observers: list[Callable[[CompiledKernel], None]] = []
+MOST_SPECIALISATIONS = 512  # of one function, in memory
 
 
 class Specialisation:
@@ -79,6 +81,13 @@ class Specialisation:
         other.owner = Specialiser(self.owner.function, self.owner.kinds)
         other._start()
         return other
+
+    def release(self) -> None:
+        """Break the cycles through its kernels, so that their memory need not wait for the garbage collector."""
+        for compiled in list(self._compiled.values()):
+            vars(compiled).pop("run", None)
+        self._compiled.clear()
+        self.loaded.clear()
 
     def variant_for(self, arguments: bytes) -> CompiledKernel:
         """Not compiled yet."""
@@ -134,7 +143,8 @@ class Specialisation:
                 return handle(compiled)
             compiled._compile()
             return compiled
-        compiled._init_handles()
+        with Progress(f"compiling {compiled.name}"):
+            compiled._init_handles()
         self.loaded.extend([None] * (number + 1 - len(self.loaded)))
         self.loaded[number] = compiled
         for observe in load_observers:
@@ -209,7 +219,15 @@ class Specialiser:
                 given.pop("check", None)
             entry = self._pinned_entry(entries, device) or self._new_entry(entries, given, device)
         entry = self.table[key] = entry._replace(guards=entry.watched.current())
+        if len(self.table) > MOST_SPECIALISATIONS:
+            self._forget_oldest()
         return entry
+
+    def _forget_oldest(self) -> None:
+        """Launches do not note their use, so it may be a busy one. Then its code comes back from the disk cache."""
+        entry = self.table.pop(next(iter(self.table.copy())), None)  # another thread may be changing it
+        if entry and not entry.pinned:
+            entry.prepare.__self__.release()  # type: ignore[attr-defined]
 
     def _pinned_entry(self, entries: Sequence[Any], device: int) -> Entry | None:
         if not self.pinned:

@@ -6,8 +6,6 @@ import contextlib
 import contextvars
 import math
 import os
-import sys
-import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +20,7 @@ from ._compiled import CompiledKernel
 from ._config import Config
 from ._gpu import Stream
 from ._options import checking_level
+from ._progress import Progress
 
 if TYPE_CHECKING:
     from .autotuner import Autotuner
@@ -30,28 +29,9 @@ DISQUALIFYING = (OutOfResources, CompileTimeAssertionFailure, PTXASError)
 _QUANTILES = (0.5, 0.2, 0.8)
 _WARMUP_MILLISECONDS, _TIMED_MILLISECONDS = 5, 25
 _HOPELESS_RATIO = 2  # to the best so far
-_QUIET_SECONDS = 1.0
 
 # Whether the launches that this thread makes are trials, which a profile leaves out.
 is_trying = contextvars.ContextVar("is_trying", default=False)
-
-
-class _Progress:
-    """One line on a terminal, once tuning has taken long enough to be noticed."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self._started = time.monotonic()
-        self._is_shown = False
-
-    def show(self, activity: str, done: int, total: int) -> None:
-        if time.monotonic() - self._started >= _QUIET_SECONDS and sys.stderr and sys.stderr.isatty():
-            self._is_shown = True
-            print(f"\r\x1b[Ktuning {self._name}: {activity} {done}/{total}", end="", file=sys.stderr, flush=True)
-
-    def close(self) -> None:
-        if self._is_shown:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
 
 class Search:
@@ -61,7 +41,7 @@ class Search:
         self._kwargs = kwargs
         self._device = device
         self._values = dict(zip(tuner.arg_names, args, strict=False)) | kwargs
-        self._progress = _Progress(tuner.base_fn.__name__)
+        self._progress = Progress(f"tuning {tuner.base_fn.__name__}")
         self._failures: list[Exception] = []
         self._stream = None
         if device != CPU and not self.is_on_npu:
@@ -84,6 +64,9 @@ class Search:
             yield
         except DISQUALIFYING as failure:
             self._failures.append(failure)
+
+    def _show(self, step: str, done: int, total: int) -> None:
+        self._progress.activity = f"tuning {self._tuner.base_fn.__name__}: {step} {done}/{total}"
 
     def _give_up(self) -> Exception:
         return self._failures[0] if self._failures else AutotunerError("there is no configuration to choose from")
@@ -117,9 +100,9 @@ class Search:
                     if identity not in loads:
                         loads[identity] = pool.submit(_load, kernel)
                     jobs.append((config, kernel, loads[identity]))
-                self._progress.show("compiling", sum(job.done() for job in loads.values()), len(configs))
+                self._show("compiling", sum(job.done() for job in loads.values()), len(configs))
             for done, (config, kernel, job) in enumerate(jobs):
-                self._progress.show("compiling", done, len(jobs))
+                self._show("compiling", done, len(jobs))
                 with self._disqualifying():
                     job.result()
                     usable.append((config, kernel))
@@ -188,14 +171,14 @@ class Search:
         timings = {config: [math.inf] * len(_QUANTILES) for config in configs}
         measured: dict[Any, list[float]] = {}
         with contextlib.ExitStack() as stack:
-            stack.callback(self._progress.close)
+            stack.enter_context(self._progress)
             usable = self._compile(configs)
             restore = stack.enter_context(self._preserve([kernel for _, kernel in usable]))
             run = stack.enter_context(_timing.timer(self._device, self._stream.handle if self._stream else 0))
             stack.enter_context(_background.deferred())  # which also holds back notices about mere candidates
             stack.callback(is_trying.reset, is_trying.set(True))
             for done, (config, kernel) in enumerate(usable):
-                self._progress.show("timing", done, len(usable))
+                self._show("timing", done, len(usable))
                 identity = self._identity(config, kernel)
                 with self._disqualifying():
                     if identity not in measured:

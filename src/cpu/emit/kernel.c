@@ -15,6 +15,9 @@ static const char prelude[] =
     "#define OUTLINE static __attribute__((noinline, noclone))\n"
     "#define SHUFFLE(I, a, b, ...) __builtin_shuffle(a, b, (I){__VA_ARGS__})\n"
     "#endif\n"
+    "#define FUEL 1000000\n"
+    "#define POLL(cycles) if (__builtin_expect((fuel -= cycles) < 0, 0) && (fuel = FUEL, context->poll(context))) "
+    "return\n"
     "#define MIN(a, b) ((a) < (b) ? (a) : (b))\n"
     "#define MAX(a, b) ((a) > (b) ? (a) : (b))\n"
     "#define AS(T, x) ({ __auto_type a_ = x; ((union { __typeof__(a_) from; T to; }){a_}).to; })\n"
@@ -46,7 +49,7 @@ static void append_indented(tw_text *out, const char *text, int depth) {
 }
 
 static void write_parameters(tw_writer *writer, const tw_region *body) {
-    tw_line(writer, "u64 scratch = context->scratch;");
+    tw_line(writer, "u64 scratch = context->scratch;\nlong fuel = FUEL;");
     for (int index = 0; index < body->arguments.count; index++) {
         const tw_value *parameter = body->arguments.items[index];
         const char *type = tw_scalar_name(tw_carrier(parameter->type));
@@ -71,7 +74,8 @@ const char *tw_cpu_emit(const tw_cpu_plan *plan) {
         append_indented(&source, TW_TEXT(&writer, "OUTLINE void nest%d%s\n", index, writer.functions.items[index]), 0);
     tw_append(&source, "static void run(tw_cpu_context *context, const u64 *arguments) {\n");
     append_indented(&source, body.data, 1);
-    tw_append(&source, "}\n\nconst struct tw_cpu_kernel " TW_CPU_KERNEL_SYMBOL " = {run, %lld, %lld, %d, %d};\n",
-              (long long)plan->scratch_bytes, (long long)tw_program_cycles(function), writer.multiplies, writer.pauses);
+    tw_append(&source, "}\n\nconst struct tw_cpu_kernel " TW_CPU_KERNEL_SYMBOL " = {run, %lld, %lld, %d, %d, %s};\n",
+              (long long)plan->scratch_bytes, (long long)tw_program_cycles(function), writer.multiplies, writer.pauses,
+              tw_quoted(&writer, function->name));
     return source.data;
 }

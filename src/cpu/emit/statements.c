@@ -84,6 +84,8 @@ static void write_loop(tw_writer *writer, const tw_step *step) {
             tw_line(writer, "if (context->pause(context)) return;");
         writer->pauses |= step->may_spin;
     }
+    if (step->poll_cycles)
+        tw_line(writer, "POLL(%lld);", (long long)step->poll_cycles);
     tw_line(writer, "}");
     if (dot)
         tw_line(writer, "if (pending_%d.sum) context->multiply(context, &pending_%d);", dot->id, dot->id);

@@ -40,20 +40,18 @@ int tw_op_cost(const tw_op *op) {
     }
 }
 
-static int64_t region_cycles(const tw_region *region);
-
 static int64_t op_cycles(const tw_op *op) {
     int64_t elements = 1;
     for (int index = 0; index < op->operand_count; index++)
         elements = tw_max(elements, tw_element_count(op->operands[index]->type));
     int64_t vectors = (elements + GUESSED_LANES - 1) / GUESSED_LANES;
     switch (op->opcode) {
-    case TW_OP_IF: return tw_max(region_cycles(op->regions[0]), region_cycles(op->regions[1]));
-    case TW_OP_REPEAT: return GUESSED_TRIPS * region_cycles(op->regions[0]);
+    case TW_OP_IF: return tw_max(tw_region_cycles(op->regions[0]), tw_region_cycles(op->regions[1]));
+    case TW_OP_REPEAT: return GUESSED_TRIPS * tw_region_cycles(op->regions[0]);
     case TW_OP_FOR: {
         const tw_value *count = op->operands[0];
         int64_t trips = count->kind == TW_VALUE_CONSTANT ? tw_constant_integer(count) : GUESSED_TRIPS;
-        return tw_min(tw_max(trips, 0), most_cycles) * region_cycles(op->regions[0]);
+        return tw_min(tw_max(trips, 0), most_cycles) * tw_region_cycles(op->regions[0]);
     }
     case TW_OP_REMOTE: return op->operand_count == 4 ? GUESSED_COPY_CYCLES : tw_op_cost(op);
     case TW_OP_DOT: {
@@ -61,11 +59,11 @@ static int64_t op_cycles(const tw_op *op) {
         return vectors +
                tw_element_count(op->results[0]->type) * left.shape[left.rank - 1] / (2 * (int64_t)GUESSED_LANES);
     }
-    default: return vectors * (tw_op_cost(op) + (op->regions[0] ? region_cycles(op->regions[0]) : 0));
+    default: return vectors * (tw_op_cost(op) + (op->regions[0] ? tw_region_cycles(op->regions[0]) : 0));
     }
 }
 
-static int64_t region_cycles(const tw_region *region) {
+int64_t tw_region_cycles(const tw_region *region) {
     int64_t cycles = 0;
     for (const tw_op *op = region->first; op != region->last; op = op->next)
         cycles = tw_min(cycles + op_cycles(op), most_cycles);
@@ -73,5 +71,5 @@ static int64_t region_cycles(const tw_region *region) {
 }
 
 int64_t tw_program_cycles(const tw_function *function) {
-    return region_cycles(function->body);
+    return tw_region_cycles(function->body);
 }

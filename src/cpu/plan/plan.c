@@ -46,6 +46,21 @@ static void find_spin_loops(const tw_cpu_plan *plan) {
     }
 }
 
+/* So that Ctrl-C can stop them, loops count their cycles and poll the launch after every so many. */
+static void find_long_loops(const tw_cpu_plan *plan) {
+    enum { MOST_CYCLES_UNPOLLED = 100000 };
+    for (int position = 0; position < plan->all.count; position++) {
+        tw_step *step = plan->all.items[position];
+        const tw_op *op = step->ops.items[0];
+        if (!tw_is_loop(op))
+            continue;
+        int64_t cycles = tw_region_cycles(op->regions[0]) + 1;
+        bool is_short = op->opcode == TW_OP_FOR && op->operands[0]->kind == TW_VALUE_CONSTANT &&
+                        tw_constant_integer(op->operands[0]) <= MOST_CYCLES_UNPOLLED / cycles;
+        step->poll_cycles = is_short ? 0 : tw_min(cycles, MOST_CYCLES_UNPOLLED);
+    }
+}
+
 const tw_cpu_plan *tw_cpu_make_plan(tw_function *function, const tw_cpu_options *options) {
     tw_cpu_plan *plan = TW_NEW(function->arena, tw_cpu_plan, 1);
     *plan = (tw_cpu_plan){.function = function, .options = options};
@@ -63,5 +78,6 @@ const tw_cpu_plan *tw_cpu_make_plan(tw_function *function, const tw_cpu_options 
     vectorise(plan);
     choose_outlining(plan);
     find_spin_loops(plan);
+    find_long_loops(plan);
     return plan;
 }

@@ -105,8 +105,9 @@ struct tw_step {
     const tw_op *postponed; /* of a loop: the dot whose products the runtime may join along K; else NULL */
     /* plan.c */
     int lanes, lanes_if_split;
-    bool is_outlined; /* it is written as a function of its own */
-    bool may_spin;    /* a loop that may be waiting for another program */
+    bool is_outlined;    /* it is written as a function of its own */
+    bool may_spin;       /* a loop that may be waiting for another program */
+    int64_t poll_cycles; /* of one trip of a loop that may run long enough to need stopping; else 0 */
 };
 
 struct tw_cpu_plan {

@@ -22,5 +22,7 @@ tw_affine tw_find_affine(const tw_cpu_plan *plan, const tw_op *op);
 bool tw_is_ready_before(const tw_cpu_plan *plan, const tw_value *scalar, const tw_step *step);
 /* A guess at the cycles that an elementwise op takes for one vector. */
 int tw_op_cost(const tw_op *op);
+/* The same for one run of a region. */
+int64_t tw_region_cycles(const tw_region *region);
 
 #endif

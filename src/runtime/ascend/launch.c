@@ -178,8 +178,8 @@ bool tw_ascend_launch(tw_variant *variant, const tw_argument *arguments, const t
                             variant->kernel->function->name, MOST_PROGRAMS);
     if (!self->module && !tw_variant_load(variant, error))
         return false;
-    pthread_mutex_lock(&variant->lock); /* for the scratch memory */
+    tw_acquire(&variant->lock); /* for the scratch memory */
     bool succeeded = launch_loaded(self, arguments, launch, programs, error);
-    pthread_mutex_unlock(&variant->lock);
+    tw_release(&variant->lock);
     return succeeded;
 }

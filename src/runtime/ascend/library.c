@@ -43,7 +43,7 @@ static bool open_library(tw_npu_library *library, tw_error *error) {
 const tw_npu_library *tw_context_npu(tw_context *context, tw_error *error) {
     if (context->npu)
         return context->npu;
-    pthread_mutex_lock(&context->lock);
+    tw_acquire(&context->lock);
     if (!context->npu) {
         tw_npu_library *library = calloc(1, sizeof *library);
         if (library ? open_library(library, error) : tw_out_of_memory(error))
@@ -51,7 +51,7 @@ const tw_npu_library *tw_context_npu(tw_context *context, tw_error *error) {
         else
             tw_npu_destroy(library);
     }
-    pthread_mutex_unlock(&context->lock);
+    tw_release(&context->lock);
     return context->npu;
 }
 

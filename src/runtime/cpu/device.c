@@ -1,6 +1,8 @@
 /* device.c: the CPU device's settings, its scratch memory, and how a grid is shared among threads. */
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "runtime/cpu/launch.h"
 #include "runtime/cpu/machine.h"
@@ -26,6 +28,7 @@ struct tw_cpu_device {
     int default_threads;
     bool follows_host; /* nobody has chosen the default, so the host's OpenMP setting may lower it */
     atomic_int chosen_threads;
+    tw_interrupt interrupt;
     _Atomic(tw_pool *) pool;
     /* By thread number, so that a thread finds its scratch in its own cache; NULL while in use. The spares after them
      * serve launches that run at the same time. */
@@ -107,6 +110,10 @@ void tw_cpu_device_set_threads(tw_cpu_device *device, int threads) {
     device->chosen_threads = (int)tw_min(tw_max(threads, 0), TW_MAX_THREADS);
 }
 
+void tw_cpu_device_set_interrupt(tw_cpu_device *device, tw_interrupt interrupt) {
+    device->interrupt = interrupt;
+}
+
 /* ---- One thread's part ---- */
 
 static memory *take_memory(tw_cpu_run *launch, int thread, size_t bytes) {
@@ -144,8 +151,7 @@ static void run_ranges(tw_program *program, int thread) {
     }
 }
 
-static void work(void *data, int thread) {
-    tw_cpu_run *launch = data;
+static void run_share(tw_cpu_run *launch, int thread) {
     const tw_cpu_kernel *kernel = launch->kernel;
     size_t scratch_end = (size_t)tw_round_up(kernel->scratch_bytes + 2L * TW_CPU_SCRATCH_MARGIN, PAGE_BYTES);
     memory *mapping = take_memory(launch, thread, scratch_end + (kernel->multiplies ? TW_DOT_WORKSPACE_BYTES : 0));
@@ -155,11 +161,36 @@ static void work(void *data, int thread) {
     if (kernel->pauses) {
         tw_run_fibers(launch, thread, workspace);
     } else {
-        tw_program program = tw_program_for(launch, (char *)mapping + TW_CPU_SCRATCH_MARGIN, workspace);
+        tw_program program = tw_program_for(launch, thread, (char *)mapping + TW_CPU_SCRATCH_MARGIN, workspace);
         run_ranges(&program, thread);
     }
     tw_finish_streaming();
     return_memory(launch->device, thread, mapping);
+}
+
+/* The calling thread stays until the others have finished, since only it can ask whether they should stop. */
+static void wait_for_others(tw_cpu_run *launch) {
+    enum { SPINS_BETWEEN_YIELDS = 256, YIELDS_BEFORE_NAPS = 2000, NAP_MICROSECONDS = 100 };
+    for (int64_t spins = 1; atomic_load(&launch->helpers); spins++, tw_relax()) {
+        if (spins % SPINS_BETWEEN_YIELDS)
+            continue;
+        tw_poll(launch);
+        if (spins / SPINS_BETWEEN_YIELDS < YIELDS_BEFORE_NAPS)
+            sched_yield();
+        else
+            usleep(NAP_MICROSECONDS);
+    }
+}
+
+static void work(void *data, int thread) {
+    tw_cpu_run *launch = data;
+    if (thread)
+        atomic_fetch_add(&launch->helpers, 1);
+    run_share(launch, thread);
+    if (thread)
+        atomic_fetch_sub(&launch->helpers, 1);
+    else if (launch->interrupt)
+        wait_for_others(launch);
 }
 
 /* ---- Launching ---- */
@@ -210,6 +241,7 @@ bool tw_cpu_launch_among(tw_cpu_device *device, const tw_cpu_ranks *ranks_or_nul
                          .arguments = arguments,
                          .grid = grid,
                          .isa = device->isa,
+                         .interrupt = device->interrupt,
                          .error = error};
     /* An output of half the cache, beside its inputs, has pushed its own start out before anything can read it. */
     launch.stream_bytes = device->cache_bytes / 2 / tw_max(count, 1) + 1;

@@ -23,6 +23,12 @@ int tw_cpu_device_threads(const tw_cpu_device *device);
 /* 0 restores the default. May be called at any time; it affects later launches. */
 void tw_cpu_device_set_threads(tw_cpu_device *device, int threads);
 
+/* Launches ask `interrupt` every so often, on the thread that called them, and fail if it says so. */
+void tw_cpu_device_set_interrupt(tw_cpu_device *device, tw_interrupt interrupt);
+/* For a handler of SIGSEGV or SIGBUS that has SA_NODEFER. If this thread is running a program, its launch fails and the
+ * call does not return. */
+void tw_cpu_abandon_program(const void *address_or_null);
+
 /* Run every program of the grid and wait for them. `arguments` has one word for each parameter of the function that
  * was compiled, with the value's bits at its low end; the rest of a word is ignored. `threads` limits this launch, or
  * is 0. Several threads may launch at once, and so may the child of a fork. False, with the user's position in

@@ -23,14 +23,31 @@ typedef struct fiber {
     int spins;
     int64_t idle_rounds; /* of the whole thread; only its first fiber is told */
     bool is_done, is_alone, is_idle;
+    bool is_polling; /* it has left its stack only for that, and goes on at once */
 } fiber;
+
+static void leave_stack(fiber *self) {
+    tw_program *program = tw_set_running(NULL);
+    swapcontext(&self->state, self->scheduler);
+    tw_set_running(program);
+}
+
+/* The host's code may need more of a stack than a fiber has. */
+static int poll_program(tw_cpu_context *context) {
+    fiber *self = (fiber *)context;
+    self->is_polling = self->program.is_on_caller;
+    if (self->is_polling)
+        leave_stack(self);
+    self->is_polling = false;
+    return atomic_load_explicit(&self->program.launch->has_failed, memory_order_relaxed);
+}
 
 static int pause_program(tw_cpu_context *context) {
     fiber *self = (fiber *)context;
     tw_relax();
     if (++self->spins == SPINS_IN_A_TURN) {
         self->spins = 0;
-        swapcontext(&self->state, self->scheduler);
+        leave_stack(self);
     }
     return atomic_load_explicit(&self->program.launch->has_failed, memory_order_relaxed);
 }
@@ -43,7 +60,7 @@ bool tw_runs_alone(const tw_program *program) {
 int64_t tw_block_program(tw_program *program, bool has_worked) {
     fiber *self = (fiber *)program;
     self->is_idle = !has_worked;
-    swapcontext(&self->state, self->scheduler);
+    leave_stack(self);
     return self->idle_rounds;
 }
 
@@ -70,7 +87,7 @@ static void prepare_stack(fiber *self) {
                 (unsigned)(uintptr_t)self);
 }
 
-static void add_fiber(tw_cpu_run *launch, char *workspace, ucontext_t *scheduler, fiber **list) {
+static void add_fiber(tw_cpu_run *launch, int thread, char *workspace, ucontext_t *scheduler, fiber **list) {
     size_t end = STACK_BYTES + (size_t)launch->kernel->scratch_bytes, bytes = end + sizeof(fiber);
     _Static_assert(sizeof(fiber) >= TW_CPU_SCRATCH_MARGIN, "the fiber itself is the scratch's margin");
     char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -79,12 +96,13 @@ static void add_fiber(tw_cpu_run *launch, char *workspace, ucontext_t *scheduler
         return;
     }
     fiber *self = (fiber *)(memory + end);
-    *self = (fiber){.program = tw_program_for(launch, memory + STACK_BYTES, workspace),
+    *self = (fiber){.program = tw_program_for(launch, thread, memory + STACK_BYTES, workspace),
                     .scheduler = scheduler,
                     .next = *list,
                     .memory = memory,
                     .bytes = bytes};
     self->program.context.pause = pause_program;
+    self->program.context.poll = poll_program;
     prepare_stack(self);
     *list = self;
 }
@@ -97,7 +115,8 @@ static int64_t run_round(ucontext_t *scheduler, fiber **list, int64_t *idle_roun
         current->is_alone = !count && !current->next;
         current->idle_rounds = count ? 0 : idle_before;
         current->is_idle = false;
-        swapcontext(scheduler, &current->state);
+        for (swapcontext(scheduler, &current->state); current->is_polling; swapcontext(scheduler, &current->state))
+            tw_poll(current->program.launch);
         *idle_rounds = current->is_idle ? *idle_rounds : 0;
         if (current->is_done) {
             *list = current->next;
@@ -147,15 +166,17 @@ void tw_run_fibers(tw_cpu_run *launch, int thread, char *workspace) {
     watch since = {.finished = -1};
     tw_range *programs = launch->ranges;
     atomic_store(&launch->ranges[thread].stalls, 1);
-    add_fiber(launch, workspace, &scheduler, &fibers);
+    add_fiber(launch, thread, workspace, &scheduler, &fibers);
     for (int64_t count, idle_rounds = 0; (count = run_round(&scheduler, &fibers, &idle_rounds));) {
         atomic_fetch_add(&launch->ranges[thread].stalls, 1);
+        if (thread == 0 && !launch->ranks) /* ranks hear of an interrupt through their world */
+            tw_poll(launch);
         int64_t wanted = fibers_wanted(launch, &since, count, idle_rounds);
         int64_t more = tw_min(wanted, programs->end - atomic_load(&programs->next));
         if (more <= 0)
             sched_yield();
         for (; more > 0 && !launch->has_failed; more--)
-            add_fiber(launch, workspace, &scheduler, &fibers);
+            add_fiber(launch, thread, workspace, &scheduler, &fibers);
     }
     atomic_store(&launch->ranges[thread].stalls, 0);
 }

@@ -2,6 +2,7 @@
 #ifndef TW_RUNTIME_CPU_LAUNCH_H
 #define TW_RUNTIME_CPU_LAUNCH_H
 
+#include <setjmp.h>
 #include <stdatomic.h>
 
 #include "cpu/abi.h"
@@ -32,25 +33,35 @@ typedef struct tw_cpu_run {
     int threads;
     int64_t stream_bytes; /* a program that stores this much shows that the launch will overflow the cache */
     int64_t batch;        /* programs claimed at once */
+    tw_interrupt interrupt;
     atomic_bool has_failed;
     _Atomic int64_t finished; /* counted only for a kernel that pauses */
     /* The barrier of all programs: how many are in it, how many are in it or finished, and how often it has opened. */
     _Atomic int64_t arrived, present, round;
     tw_error *error;
+    _Alignas(64) atomic_int helpers; /* threads at work besides the caller's */
 } tw_cpu_run;
 
 /* A context, and what the services behind it need. */
 typedef struct tw_program {
     tw_cpu_context context;
     tw_cpu_run *launch;
-    char *workspace; /* for dots; programs on one thread share it */
+    char *workspace;   /* for dots; programs on one thread share it */
+    bool is_on_caller; /* it runs on the thread that called the launch */
+    unsigned programs_run;
+    sigjmp_buf *escape; /* for tw_cpu_abandon_program */
+    const void *wild_address;
 } tw_program;
 
 /* ---- services.c ---- */
 
-tw_program tw_program_for(tw_cpu_run *launch, char *scratch, char *workspace);
+tw_program tw_program_for(tw_cpu_run *launch, int thread, char *scratch, char *workspace);
 /* Run programs `first` to `end - 1`, counted with axis 0 fastest. */
 void tw_run_programs(tw_program *program, int64_t first, int64_t end);
+/* Say which program, or none, this thread's faults belong to. Returns the last one. */
+tw_program *tw_set_running(tw_program *program_or_null);
+/* On the calling thread, and not on a fiber: fail the launch if the host wants it to stop. */
+void tw_poll(tw_cpu_run *launch);
 /* True for the first failure only, whose caller must then fill in the launch's error. */
 bool tw_claim_failure(tw_cpu_run *launch);
 void tw_fail_for_memory(tw_cpu_run *launch, size_t bytes);

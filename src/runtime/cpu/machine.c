@@ -9,6 +9,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "runtime/cpu/openmp.h"
+
 #ifdef __x86_64__
 #include <cpuid.h>
 
@@ -107,6 +109,6 @@ long tw_machine_cache_bytes(void) {
 
 int tw_machine_threads(void) {
     cpu_set_t allowed;
-    long count = sched_getaffinity(0, sizeof allowed, &allowed) ? sysconf(_SC_NPROCESSORS_ONLN) : CPU_COUNT(&allowed);
+    long count = tw_allowed_processors(&allowed) ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN);
     return (int)tw_max(tw_min(count, tw_cgroup_threads("/proc/self/cgroup", "/sys/fs/cgroup")), 1);
 }

@@ -6,7 +6,6 @@
 #include "runtime/cpu/pool.h"
 
 #include <dlfcn.h>
-#include <link.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -18,6 +17,7 @@
 #include <unistd.h>
 
 #include "runtime/cpu/machine.h"
+#include "runtime/cpu/openmp.h"
 
 enum { SPIN_NANOSECONDS = 200 * 1000, SPINS_BETWEEN_YIELDS = 256 };
 
@@ -68,34 +68,10 @@ static bool may_be_forked(void) {
     return !field || (strtoul(field, NULL, 10) & FORKED_WITHOUT_EXEC);
 }
 
-typedef struct search {
-    openmp *host;
-    bool is_first;
-    char path[1024];
-} search;
-
-static int find_runtime(struct dl_phdr_info *library, size_t size, void *data) {
-    (void)size;
-    search *s = data;
-    if (s->is_first && s->host->libraries_seen == library->dlpi_adds)
-        return 1;
-    s->is_first = false;
-    s->host->libraries_seen = library->dlpi_adds;
-    const char *name = strrchr(library->dlpi_name, '/');
-    if (!name || !(strstr(name, "/libgomp") || strstr(name, "/libiomp5") || strstr(name, "/libomp.")))
-        return 0;
-    /* NumPy's and scikit-learn's wheels may bring their own; PyTorch's is the one that spins beside us. */
-    if (!s->path[0] || strstr(library->dlpi_name, "/torch"))
-        (void)snprintf(s->path, sizeof s->path, "%s", library->dlpi_name);
-    return 0;
-}
-
 int tw_pool_host_threads(tw_pool *pool) {
     openmp *host = &pool->host;
     if (host->is_allowed && !host->parallel) {
-        search s = {.host = host, .is_first = true};
-        dl_iterate_phdr(find_runtime, &s);
-        void *library = s.path[0] ? dlopen(s.path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+        void *library = tw_find_openmp(&host->libraries_seen);
         if (library) {
             *(void **)&host->thread_number = dlsym(library, "omp_get_thread_num");
             *(void **)&host->max_threads = dlsym(library, "omp_get_max_threads");
@@ -156,10 +132,15 @@ static void *serve(void *data) {
     return NULL;
 }
 
-/* If the system refuses a thread, those that exist do its share. Signals stay with the host's threads. */
+/* If the system refuses a thread, those that exist do its share. Signals stay with the host's threads, but for
+ * a kernel's own faults. */
 static void start_members(tw_pool *pool, int count) {
     sigset_t all, before;
     sigfillset(&all);
+    sigdelset(&all, SIGSEGV);
+    sigdelset(&all, SIGBUS);
+    cpu_set_t allowed;
+    bool knows_processors = tw_allowed_processors(&allowed);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     for (; pool->member_count < count; pool->member_count++) {
         member *next = &pool->members[pool->member_count];
@@ -167,6 +148,8 @@ static void start_members(tw_pool *pool, int count) {
         if (pthread_create(&next->thread, NULL, serve, next))
             break;
         pthread_setname_np(next->thread, "tilewright");
+        if (knows_processors)
+            pthread_setaffinity_np(next->thread, sizeof allowed, &allowed);
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }

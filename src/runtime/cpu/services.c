@@ -67,7 +67,49 @@ static void *resolve(tw_cpu_context *context, const tw_cpu_site *site, const cha
     return function;
 }
 
-tw_program tw_program_for(tw_cpu_run *launch, char *scratch, char *workspace) {
+/* A signal's handler has no other way to find it. In this model, reading it never allocates. */
+static _Thread_local tw_program *running __attribute__((tls_model("initial-exec")));
+
+tw_program *tw_set_running(tw_program *program_or_null) {
+    tw_program *last = running;
+    running = program_or_null;
+    return last;
+}
+
+void tw_cpu_abandon_program(const void *address_or_null) {
+    if (running) {
+        running->wild_address = address_or_null;
+        siglongjmp(*running->escape, 1);
+    }
+}
+
+static void fail_for_wild_access(const tw_program *program) {
+    const int *id = program->context.id;
+    char address[32] = "";
+    if (program->wild_address)
+        (void)snprintf(address, sizeof address, " (%p)", program->wild_address);
+    if (tw_claim_failure(program->launch))
+        tw_set_error(program->launch->error, TW_ERROR_EXECUTION,
+                     "program (%d, %d, %d) of '%s' accessed memory%s that is not there or is read-only, and may have "
+                     "overwritten other memory first. To find the line, use `tilewright run --check` or "
+                     "TILEWRIGHT_CHECK=1",
+                     id[0], id[1], id[2], program->launch->kernel->name, address);
+}
+
+void tw_poll(tw_cpu_run *launch) {
+    tw_program *program = tw_set_running(NULL);
+    if (launch->interrupt && !launch->has_failed && launch->interrupt() && tw_claim_failure(launch))
+        tw_set_error(launch->error, TW_ERROR_INTERRUPTED, "interrupted");
+    tw_set_running(program);
+}
+
+static int poll_launch(tw_cpu_context *context) {
+    if (((tw_program *)context)->is_on_caller)
+        tw_poll(launch_of(context));
+    return atomic_load_explicit(&launch_of(context)->has_failed, memory_order_relaxed);
+}
+
+tw_program tw_program_for(tw_cpu_run *launch, int thread, char *scratch, char *workspace) {
     const uint32_t *grid = launch->grid;
     return (tw_program){.context = {.scratch = (uintptr_t)scratch,
                                     .grid = {(int)grid[0], (int)grid[1], (int)grid[2]},
@@ -79,12 +121,15 @@ tw_program tw_program_for(tw_cpu_run *launch, char *scratch, char *workspace) {
                                     .fail = fail,
                                     .world = launch->ranks ? launch->ranks->table : NULL,
                                     .serve = launch->ranks ? launch->ranks->serve : NULL,
-                                    .resolve = resolve},
+                                    .resolve = resolve,
+                                    .poll = poll_launch},
+                        .is_on_caller = thread == 0,
                         .launch = launch,
                         .workspace = workspace};
 }
 
-void tw_run_programs(tw_program *program, int64_t first, int64_t end) {
+__attribute__((noinline)) static void run_programs(tw_program *program, int64_t first, int64_t end) {
+    enum { PROGRAMS_BETWEEN_POLLS = 64 };
     tw_cpu_run *launch = program->launch;
     const int *grid = program->context.grid;
     int *id = program->context.id;
@@ -97,5 +142,20 @@ void tw_run_programs(tw_program *program, int64_t first, int64_t end) {
         program->context.bypasses_cache = program->context.bytes_stored >= launch->stream_bytes;
         for (int axis = 0; axis < 3 && ++id[axis] == grid[axis]; axis++)
             id[axis] = 0;
+        if (++program->programs_run % PROGRAMS_BETWEEN_POLLS == 0)
+            program->context.poll(&program->context);
     }
+}
+
+void tw_run_programs(tw_program *program, int64_t first, int64_t end) {
+    sigjmp_buf escape;
+    program->escape = &escape;
+    if (sigsetjmp(escape, 0)) {
+        fail_for_wild_access(program);
+    } else {
+        tw_set_running(program);
+        run_programs(program, first, end);
+    }
+    tw_set_running(NULL);
+    program->escape = NULL;
 }

@@ -62,17 +62,21 @@ static tw_remarks remark(tw_variant *variant, tw_function *function) {
     return tw_cpu_remarks(tw_cpu_make_plan(function, &options));
 }
 
-bool tw_compile_c(const tw_cpu_options *options, const tw_bytes *source, tw_bytes *binary, tw_error *error) {
+bool tw_compile_c(const tw_cpu_options *options, tw_interrupt interrupt_or_null, const tw_bytes *source,
+                  tw_bytes *binary, tw_error *error) {
     const char *flags[TW_CPU_MAX_FLAGS];
     int count = tw_cpu_compiler_flags(options, flags);
     tw_tool compiler;
-    return tw_find_c_compiler(&compiler, error) &&
-           tw_run_tool(&compiler, "the C compiler", flags, count, "kernel.c", source, binary, error);
+    if (!tw_find_c_compiler(&compiler, error))
+        return false;
+    compiler.interrupt = interrupt_or_null;
+    return tw_run_tool(&compiler, "the C compiler", flags, count, "kernel.c", source, binary, error);
 }
 
 static bool compile(tw_variant *variant, tw_bytes *binary, tw_error *error) {
     tw_cpu_options options = tw_cpu_options_of(variant->kernel);
-    return tw_compile_c(&options, &variant->stages[TW_STAGE_SOURCE], binary, error);
+    return tw_compile_c(&options, variant->kernel->context->interrupt, &variant->stages[TW_STAGE_SOURCE], binary,
+                        error);
 }
 
 /* ---- Loading ----

@@ -249,7 +249,9 @@ static bool run_ptxas(const tw_variant *variant, const assembler *chosen, tw_byt
         return false;
     if ((self->library_source.data && !merged.data) || next_library(variant->kernel->function, NULL))
         flags[count++] = "--compile-only";
-    bool succeeded = tw_run_tool(&chosen->ptxas, "the PTX assembler", flags, count, "kernel.ptx",
+    tw_tool ptxas = chosen->ptxas;
+    ptxas.interrupt = variant->kernel->context->interrupt;
+    bool succeeded = tw_run_tool(&ptxas, "the PTX assembler", flags, count, "kernel.ptx",
                                  merged.data ? &merged : &variant->stages[TW_STAGE_SOURCE], cubin, error);
     free(merged.data);
     return succeeded;

@@ -126,10 +126,10 @@ static tw_driver *open_driver(tw_error *error) {
 
 tw_driver *tw_context_driver(tw_context *context, tw_error *error) {
     if (!context->driver) {
-        pthread_mutex_lock(&context->lock);
+        tw_acquire(&context->lock);
         if (!context->driver)
             context->driver = open_driver(error);
-        pthread_mutex_unlock(&context->lock);
+        tw_release(&context->lock);
     }
     return context->driver;
 }

@@ -62,11 +62,11 @@ void tw_nvrtc_destroy(tw_nvrtc *nvrtc) {
 }
 
 static tw_nvrtc *try_path(tw_context *context, const char *path) {
-    pthread_mutex_lock(&context->lock);
+    tw_acquire(&context->lock);
     if (!context->nvrtc)
         context->nvrtc = open_nvrtc(path);
     tw_nvrtc *nvrtc = context->nvrtc;
-    pthread_mutex_unlock(&context->lock);
+    tw_release(&context->lock);
     return nvrtc;
 }
 

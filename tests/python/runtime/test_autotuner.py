@@ -2,13 +2,14 @@
 
 import io
 import math
+import time
 
 import numpy as np
 import pytest
 
 import tilewright as tw
 import tilewright.language as tl
-from tilewright.runtime import _tuning
+from tilewright.runtime import _progress
 
 pytestmark = pytest.mark.usefixtures("cache")
 
@@ -208,14 +209,23 @@ def test_warps_and_stages_are_not_searched_on_the_cpu(compiler_runs):
 
 
 @pytest.mark.parametrize("is_terminal", [False, True])
-def test_progress_shows_only_on_a_terminal(monkeypatch, is_terminal):
+def test_long_tuning_shows_progress(monkeypatch, is_terminal):
     screen, x = io.StringIO(), np.zeros(16)
     screen.isatty = lambda: is_terminal
     monkeypatch.setattr("sys.stderr", screen)
-    monkeypatch.setattr(_tuning, "_QUIET_SECONDS", 0)
-    tuned()[grid](x, x, 16)
+    monkeypatch.setitem(_progress._QUIET_SECONDS, is_terminal, 0)
+    monkeypatch.setitem(_progress._SECONDS_BETWEEN, is_terminal, 0.002)
+
+    def wait_for_a_line(trial, quantiles):
+        for _ in range(2000):
+            if "timing" not in screen.getvalue():
+                time.sleep(0.01)
+        return 1.0
+
+    tuned(do_bench=wait_for_a_line)[grid](x, x, 16)
     shown = screen.getvalue()
-    assert ("tuning increment: timing 1/2" in shown and shown.endswith("\r\x1b[K")) if is_terminal else shown == ""
+    assert "tilewright: tuning increment: timing 0/2 (" in shown
+    assert shown.endswith("\r\x1b[K") if is_terminal else shown.endswith(" s)\n") and "\r" not in shown
 
 
 def test_warmup_gives_a_kernel_for_each_configuration():
