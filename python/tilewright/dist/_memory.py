@@ -97,7 +97,10 @@ def _allocate(shape: Any, dtype: Any, device: Any, is_zeroed: bool) -> Any:
     world, place = _world.current(), _find_device(device, dtype)
     size = min(math.prod(extents) * dtype.itemsize, sys.maxsize)
     address = world.allocate(size, place, is_zeroed, f"{str(dtype).removeprefix('torch.')}{list(extents)}")
-    return _array_at(address, extents, _arrays._dense_strides(extents, dtype.itemsize), dtype, place)
+    array = _array_at(address, extents, _arrays._dense_strides(extents, dtype.itemsize), dtype, place)
+    if _is_torch_dtype(dtype):
+        return _arrays.StandIn.put_beside(array, sys.modules["torch"].empty(0, device=device))
+    return array
 
 
 def empty(shape: int | Sequence[int], dtype: Any = np.float32, device: Any = "cpu") -> Any:
@@ -127,7 +130,8 @@ def free(array: Any) -> None:
 def peer_view(array: Any, rank: int) -> Any:
     """The elements of `rank` that match `array`, a symmetric array or a view of one. The rank must share this node."""
     own = _describe(array)
-    return _array_at(_world.current().peer(own.address, rank), own.shape, own.strides, array.dtype, own.device)
+    view = _array_at(_world.current().peer(own.address, rank), own.shape, own.strides, array.dtype, own.device)
+    return _arrays.StandIn.put_beside(view, array)
 
 
 def peer_views(array: Any) -> list[Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from tilewright import _core
@@ -73,13 +73,20 @@ def _dense_strides(shape: Sequence[int], itemsize: int) -> list[int]:
     return [itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
+class StandIn:
+    """Where the CPU is standing in for a GPU, `tilewright run` replaces these."""
+
+    is_in_force = False
+    put_beside: Callable[[Any, Any], Any] = staticmethod(lambda tensor, model: tensor)  # on the device that it shows
+
+
 def _device_named(device: Any) -> int:
     kind, _, index = str(device).partition(":")
-    if kind == "npu":
+    if kind == "npu" and not StandIn.is_in_force:
         return _npu.device_named(index)
-    if kind not in ("cpu", "cuda"):
+    if kind not in ("cpu", "cuda", "npu"):
         raise TypeError(f"kernels run on the CPU and on CUDA, but the array is on {str(device)!r}")
-    return CPU if kind == "cpu" else int(index) if index else _gpu.current_device()
+    return CPU if kind == "cpu" or StandIn.is_in_force else int(index) if index else _gpu.current_device()
 
 
 def _stream_on(device: int) -> int:

@@ -15,7 +15,9 @@ def _stand_in_for_gpu() -> None:
         placement,
         process_groups,
         registrations,
+        tensors,
     )
+    from tilewright.runtime._arrays import StandIn
     from tilewright.runtime.driver import CpuDriver
 
     placement.put_gpu_on_cpu()
@@ -24,6 +26,7 @@ def _stand_in_for_gpu() -> None:
     registrations.run_cuda_kernels()
     operators.match_cuda()
     compiler.adapt()
+    StandIn.is_in_force, StandIn.put_beside = True, tensors.put_beside
     CpuDriver._torch_device = "cuda:0"
 
 

@@ -106,6 +106,21 @@ def _wrap_factories() -> None:
                 replace_function(module, name, _wrap_factory(function, follows_input))
     for name in ("new_empty", "new_empty_strided", "new_full", "new_ones", "new_tensor", "new_zeros"):
         setattr(torch.Tensor, name, _wrap_factory(getattr(torch.Tensor, name), True))
+    overload, packet = torch._ops.OpOverload, torch._ops.OpOverloadPacket
+    for owner, name in (overload, "__call__"), (overload, "redispatch"), (packet, "__call__"):
+        setattr(owner, name, _wrap_operator_call(getattr(owner, name)))
+
+
+def _wrap_operator_call(call: Callable[..., Any]) -> Callable[..., Any]:
+    """For `torch.ops.aten.name(..., device="cuda")`."""
+
+    @functools.wraps(call)
+    def call_on_cpu(*arguments: Any, **keywords: Any) -> Any:
+        if "device" in keywords and is_gpu(keywords["device"]):
+            return _run(call, arguments, keywords | {"device": tensors.CPU}, True)
+        return call(*arguments, **keywords)
+
+    return call_on_cpu
 
 
 class _TypedClass(type):

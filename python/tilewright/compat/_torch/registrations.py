@@ -27,7 +27,20 @@ def existing_kernel(name: str, key: str) -> Kernel | None:
         kernel = torch.library.get_kernel(name, key)
     except (AttributeError, RuntimeError):
         return None
-    return kernel.call_boxed
+    packet, _, overload = name.partition(".")
+    schema = torch._C._get_schema(packet, overload)
+    takes_tensor = [argument.type == torch.TensorType.get() for argument in schema.arguments]
+
+    def call(keys: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        """A kernel in Python is given the 2 of `x + 2` as a number, where one in C++ must have a tensor."""
+        given = list(arguments)
+        for index, (value, is_tensor) in enumerate(zip(arguments, takes_tensor, strict=False)):
+            if is_tensor and isinstance(value, int | float | complex):
+                model = next((each for each in arguments if isinstance(each, torch.Tensor)), value)
+                given[index] = torch.tensor(value, dtype=torch.result_type(model, value))
+        return kernel.call_boxed(keys, *given, **keywords)
+
+    return call
 
 
 def override(library: Any, name: str, key: str, kernel: Kernel) -> None:

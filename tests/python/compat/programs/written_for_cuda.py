@@ -5,12 +5,14 @@ import io
 import pickle
 import re
 import time
+import types
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 import triton
+import triton.language as tl
 
 DEVICES = ["cuda", "cuda:0", 0, torch.device("cuda"), torch.device("cuda", 0)]
 
@@ -28,6 +30,7 @@ def test_factories(device):
         torch.ones_like(like, device=device),
         like.new_ones(2, device=device),
         like.to(device),
+        torch.ops.aten.ones([2], device=device),
         like.to(device=device, dtype=torch.float16),
         like.to(device, torch.float64, non_blocking=True),
         like.cuda(),
@@ -114,12 +117,25 @@ def test_an_override_of_an_operator_runs_on_the_gpu_alone():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         library.impl("sinh", lambda x: x + 7, "CUDA")
+        library.impl("sub.Tensor", lambda x, y: x + 7, "CUDA")
         library.impl("eye", lambda n, device=None, **options: torch.full((n, n), 7.0, device=device), "CUDA")
     x, eye = torch.zeros(1, device="cuda"), torch.eye(1, device="cuda")
     assert x.sinh().item() == eye.item() == 7 and eye.is_cuda
     assert not hasattr(torch.library, "get_kernel") or (x.cpu().sinh().item(), torch.eye(1).item()) == (0, 1)
+    assert (x - 2).item() == 7 and (not hasattr(torch.library, "get_kernel") or (x.cpu() - 2).item() == -2)
     library._destroy()
     assert x.sinh().item() == 0
+
+
+@triton.jit
+def put_one(x):
+    tl.store(x, 1)
+
+
+def test_a_kernel_takes_whatever_says_that_it_is_on_the_gpu():
+    x = torch.zeros(1, device="cuda") * 2
+    put_one[(1,)](types.SimpleNamespace(data_ptr=x.cuda().data_ptr, dtype=x.dtype, device=x.device))
+    assert x.item() == 1
 
 
 @pytest.mark.skipif(not hasattr(torch.library, "get_kernel"), reason="CUDA's kernel serves both before PyTorch 2.9")

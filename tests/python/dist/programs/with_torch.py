@@ -46,4 +46,5 @@ context.finalize()
 dist_print("OK", need_sync=True)
 nvshmem.core.finalize()
 assert buffers[me][0] == 3 - me, "a tensor outlives its world"
+assert all(buffer.cuda() is buffer for buffer in buffers)
 torch.distributed.destroy_process_group()
