@@ -73,7 +73,7 @@ def finalize_distributed() -> None:
 
 
 def nvshmem_create_tensor(shape: Sequence[int], dtype: torch.dtype) -> Any:
-    return dist.empty(shape, dtype, "cuda" if is_on_gpu() else "cpu")
+    return dist.empty(shape, dtype, "cuda")
 
 
 def nvshmem_create_tensors(shape: Sequence[int], dtype: torch.dtype, rank: int, local_world_size: int) -> list[Any]:
