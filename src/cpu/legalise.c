@@ -6,6 +6,7 @@
 #include "cpu/legalise.h"
 
 #include "cpu/library.h"
+#include "cpu/ptx/ptx.h"
 #include "ir/emit.h"
 #include "passes/passes.h"
 
@@ -73,9 +74,6 @@ static void widen_combination(tw_cursor *cursor, tw_op *op) {
 
 static void lower_elements(tw_cursor *cursor, tw_op *op) {
     switch (op->opcode) {
-    case TW_OP_ASSEMBLY:
-        tw_fail(cursor->function->arena, TW_ERROR_UNSUPPORTED, op->location,
-                "inline PTX cannot run on the CPU: run this kernel on a GPU, or write the operation in the language");
     case TW_OP_CALL: {
         tw_value *result = tw_expand_library_call(cursor, op);
         if (result)
@@ -245,6 +243,7 @@ static void rewrite(tw_function *function, tw_region *region, void (*lower)(tw_c
 void tw_cpu_legalise(tw_function *function, const tw_cpu_options *options) {
     if (!options->separate_multiply_add)
         tw_contract_halves(function);
+    tw_translate_ptx(function);
     tw_expand_casts(function, 0);
     rewrite(function, function->body, lower_elements);
     rewrite(function, function->body, lower_combination);

@@ -19,7 +19,7 @@ static void check_refusal(const char *symbol, tw_scalar scalar, const char *mess
     if (symbol)
         result = tw_build_library_call(builder, symbol, &value, 1, scalar);
     else
-        tw_build_assembly(builder, "mov.b32 $0, $1;", "=r,r", true, 1, &value, 1, &type, &result, 1);
+        tw_build_assembly(builder, "mov.b32 $0, %laneid;", "=r,r", true, 1, &value, 1, &type, &result, 1);
     tw_builder_locate(builder, "user.py", 13, 5);
     tw_build_store(builder, pointer, result, NULL, NULL);
     tw_function *function = tw_builder_finish(builder, &error);
@@ -33,7 +33,7 @@ static void check_refusal(const char *symbol, tw_scalar scalar, const char *mess
 }
 
 int main(void) {
-    check_refusal(NULL, TW_I32, "inline PTX cannot run on the CPU");
+    check_refusal(NULL, TW_I32, "`mov.b32 $0, %laneid` cannot run on the CPU");
     check_refusal("system", TW_I32, "the CPU has no library function system");
     check_refusal("acosf", TW_F64, "acosf for these types");
     check_refusal("atan2f", TW_F32, "atan2f for these types");

@@ -17,9 +17,9 @@ def inline_asm_elementwise(
 ) -> Any:
     """Apply PTX to `pack` elements of each argument at a time. `dtype` is the result's type, or a tuple of several."""
     compilation = current()
-    if compilation.options.backend != "cuda":
+    if compilation.options.backend == "npu":
         raise NotImplementedError(
-            "inline PTX runs only on CUDA; for other targets, give the kernel another path under "
+            "inline PTX runs only on CUDA and the CPU; for other targets, give the kernel another path under "
             "`if tl.target_info.is_cuda():`"
         )
     layouts = tuple(require_dtype(each)._layout for each in as_tuple(dtype))

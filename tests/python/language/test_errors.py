@@ -67,7 +67,6 @@ MISTAKES = [
     ("$x[0] = 1", UnsupportedLanguageConstruct),
     ("$import os", UnsupportedLanguageConstruct),
     ("$raise ValueError", UnsupportedLanguageConstruct),
-    ("$tl.inline_asm_elementwise('mov.b32 {0}, {1};', '=r,r', [i], tl.int32, True, 1)", "only on CUDA"),
     ("y = 'é' and $kernel(p, p, n)", "calls itself without end"),
 ]
 

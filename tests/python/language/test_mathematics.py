@@ -107,7 +107,6 @@ def test_libdevice_has_every_import_path():
     assert not hasattr(tl.math, "no_such_function")
 
 
-@pytest.mark.targets("cuda")
 def test_inline_assembly(check, sample):
     x, y, bytes_ = sample(128, "uint32"), sample(128, "uint32"), sample(512, "uint8")
 
