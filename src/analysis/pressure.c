@@ -20,6 +20,7 @@ typedef struct estimator {
     int *dies;         /* by value id: the position of its last use */
     int *change;       /* by position: in the registers in use */
     bool *is_staged;   /* by value id: a dot reads it from shared memory */
+    bool *is_index;    /* by value id */
     unsigned shapes[SHAPE_BITS][SHAPE_BITS];
 } estimator;
 
@@ -55,7 +56,20 @@ static unsigned *uses_of_shape(estimator *self, tw_type type) {
     return &self->shapes[tw_min(tw_max(rows, 0), SHAPE_BITS - 1)][tw_min(columns, SHAPE_BITS - 1)];
 }
 
+/* A tile of indices is computed again where it is needed. */
+static bool makes_indices(const estimator *self, const tw_op *op) {
+    if (op->opcode != TW_OP_IOTA && op->opcode != TW_OP_ADD && op->opcode != TW_OP_SUB && op->opcode != TW_OP_CAST &&
+        !renames(op))
+        return false;
+    for (int index = 0; index < op->operand_count; index++)
+        if (op->operands[index]->type.rank && !self->is_index[op->operands[index]->id])
+            return false;
+    return op->results[0]->type.rank && tw_is_integer(op->results[0]->type);
+}
+
 static void note_shapes(estimator *self, const tw_op *op) {
+    if (makes_indices(self, op))
+        self->is_index[op->results[0]->id] = true;
     if (tw_is_view_op(op))
         *uses_of_shape(self, op->operands[TW_VIEW_VALUE]->type) |= IS_ACCESSED;
     if (op->opcode != TW_OP_DOT)
@@ -101,7 +115,8 @@ static int end_of_use(const estimator *self, const tw_op *op, const tw_value *op
 
 static void define(estimator *self, const tw_value *value, int position) {
     hold(self, value, 1);
-    if (tw_is_held_for_free(value) || self->is_staged[value->id] || self->dies[value->id] <= position)
+    if (tw_is_held_for_free(value) || self->is_staged[value->id] || self->is_index[value->id] ||
+        self->dies[value->id] <= position)
         return;
     self->change[position + 1] += tw_registers_of(&self->result, value);
     self->change[self->dies[value->id] + 1] -= tw_registers_of(&self->result, value);
@@ -145,6 +160,7 @@ tw_pressure tw_estimate_pressure(tw_function *function, int threads) {
                       .last = TW_NEW(arena, int, function->op_count),
                       .dies = TW_NEW(arena, int, function->value_count),
                       .is_staged = TW_NEW(arena, bool, function->value_count),
+                      .is_index = TW_NEW(arena, bool, function->value_count),
                       .change = TW_NEW(arena, int, function->op_count + 1)};
     number(&self, function->body);
     TW_WALK (op, function->body)

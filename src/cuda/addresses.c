@@ -66,9 +66,14 @@ tw_addresses tw_address_view(tw_emitter *self, const tw_op *op) {
         addresses.offsets = broadcast_over(self, &addresses, view->offsets);
     if (!tw_is_integer_constant(view->mask, 1))
         addresses.mask = broadcast_over(self, &addresses, view->mask);
-    addresses.start = tw_scalar_of(self, has_immediate(view) ? view->base->op->operands[0] : view->base);
+    tw_register base = tw_scalar_of(self, has_immediate(view) ? view->base->op->operands[0] : view->base);
+    /* Where the base changes on each trip, the thread's distance from it does not, so that is summed first. */
+    bool adds_base_last = self->ptx->is_loop_open && self->ptx->may_hoist && !tw_note_on(self->ptx, base)->is_invariant;
+    addresses.start = adds_base_last ? "0" : base;
     for (int axis = 0; axis < view->type.rank; axis++)
         address_axis(self, &addresses, &addresses.layout, axis);
+    if (adds_base_last)
+        addresses.start = tw_compute(self->ptx, 64, "add.s64 %s, %s", base, addresses.start);
     addresses.rows = table_for(self, addresses.row_mask);
     return addresses;
 }

@@ -40,14 +40,28 @@ static void assign(tw_emitter *self, const tw_tile *targets, tw_value *const *va
 static void emit_if(tw_emitter *self, const tw_op *op) {
     const tw_tile *results = registers_for_results(self, op);
     int otherwise = tw_new_label(self->ptx), done = tw_new_label(self->ptx);
-    tw_put(self->ptx, "@!%s %s $L%d", tw_scalar_of(self, op->operands[0]), jump(self), otherwise);
-    for (int side = 0; side < 2; side++) {
+    /* A first region that only yields needs no code of its own. */
+    bool only_yields = op->regions[0]->first == op->regions[0]->last;
+    if (only_yields)
+        assign(self, results, op->regions[0]->last->operands, op->result_count);
+    tw_put(self->ptx, "@%s%s %s $L%d", only_yields ? "" : "!", tw_scalar_of(self, op->operands[0]), jump(self),
+           only_yields ? done : otherwise);
+    for (int side = only_yields; side < 2; side++) {
         tw_emit_region(self, op->regions[side]);
         assign(self, results, op->regions[side]->last->operands, op->result_count);
         if (side == 0)
             tw_put(self->ptx, "%s $L%d", jump(self), done);
         tw_place_label(self->ptx, side ? done : otherwise);
     }
+}
+
+static void mark_carried(tw_ptx *ptx, const tw_op *loop, const tw_tile *carried, tw_register trip_or_null,
+                         bool is_invariant) {
+    if (trip_or_null)
+        tw_note_on(ptx, trip_or_null)->is_invariant = is_invariant;
+    for (int index = 0; index < loop->result_count; index++)
+        for (int slot = 0; slot < carried[index].count; slot++)
+            tw_note_on(ptx, carried[index].registers[slot])->is_invariant = is_invariant;
 }
 
 static void emit_loop(tw_emitter *self, const tw_op *op) {
@@ -66,6 +80,10 @@ static void emit_loop(tw_emitter *self, const tw_op *op) {
         if (op->attributes.trips != TW_TRIPS_THREADS)
             tw_put_if(ptx, tw_compute(ptx, 1, "setp.le.s%d %s, 0", width, count), "%s $L%d", jump(self), done);
     }
+    if (op->attributes.hoists) {
+        mark_carried(ptx, op, carried, trip, false);
+        tw_open_loop(ptx);
+    }
     tw_place_label(ptx, again);
     if (op->attributes.unroll == 1)
         tw_put(ptx, ".pragma \"nounroll\"");
@@ -80,6 +98,10 @@ static void emit_loop(tw_emitter *self, const tw_op *op) {
         repeats = tw_compute(ptx, 1, "setp.lt.s%d %s, %s", width, trip, count);
     }
     tw_put_if(ptx, repeats, "%s $L%d", jump(self), again);
+    if (op->attributes.hoists) {
+        tw_close_loop(ptx);
+        mark_carried(ptx, op, carried, NULL, true);
+    }
     tw_place_label(ptx, done);
 }
 
@@ -105,6 +127,29 @@ static void emit_roles(tw_emitter *self, const tw_op *op) {
     role.warp_start = tw_compute(ptx, 32, "sub.s32 %s, %d", self->warp_start, consumers);
     tw_emit_region(&role, op->regions[1]);
     tw_put(ptx, "cp.async.wait_all");
+}
+
+/* A block's y and z go along the grid's first two axes. A warp that falls beyond the grid leaves at once. */
+static void emit_pack(tw_emitter *self, const tw_op *op) {
+    tw_ptx *ptx = self->ptx;
+    tw_cuda_launch *launch = &self->needs->launch;
+    launch->most_packed = op->attributes.warps;
+    launch->shared_bytes = (int)tw_round_up(launch->shared_bytes, TW_LINE_BYTES);
+    tw_register places[2], extents[2];
+    for (int axis = 0; axis < 2; axis++) {
+        /* The shuffle tells the assembler that all lanes agree. */
+        places[axis] = tw_shuffle_lanes(self, 32, "idx", tw_compute(ptx, 32, "mov.u32 %%tid.%c", "yz"[axis]), "0");
+        extents[axis] = tw_compute(ptx, 32, "mov.u32 %%ntid.%c", "yz"[axis]);
+        self->packed_ids[axis] =
+            tw_compute(ptx, 32, "mad.lo.s32 %s, %s, %s", tw_program_id(self, axis), extents[axis], places[axis]);
+    }
+    for (int axis = 0; axis < 2; axis++)
+        tw_put_if(ptx, tw_compute(ptx, 1, "setp.ge.u32 %s, %s", self->packed_ids[axis], tw_program_count(self, axis)),
+                  "ret");
+    tw_register slot = tw_compute(ptx, 32, "mad.lo.s32 %s, %s, %s", places[1], extents[0], places[0]);
+    self->own_shared =
+        tw_compute(ptx, 32, "mad.lo.s32 %s, %d, %s", slot, launch->shared_bytes, tw_shared_address(self, 0));
+    tw_note_on(ptx, self->own_shared)->is_invariant = true;
 }
 
 static void emit_location(tw_emitter *self, tw_location location) {
@@ -140,6 +185,7 @@ static void emit_op(tw_emitter *self, const tw_op *op) {
     case TW_OP_BLOCK_ID:
     case TW_OP_BLOCK_COUNT:
     case TW_OP_WARP_ID: tw_hold_scalar(self, op->results[0], position_in_launch(self, op)); break;
+    case TW_OP_PACK: emit_pack(self, op); break;
     case TW_OP_CONVERT: tw_emit_convert_op(self, op); break;
     case TW_OP_REDUCE:
     case TW_OP_WARP_REDUCE: tw_emit_reduce(self, op); break;
@@ -193,9 +239,22 @@ static void emit_op(tw_emitter *self, const tw_op *op) {
     }
 }
 
+/* What is hoisted stays in registers, which is too dear for a whole tile, and for a copy that only stands by for TMA.
+ */
+static bool is_worth_registers(const tw_op *op) {
+    enum { FEW_REGISTERS = 4 };
+    if (op->opcode == TW_OP_ASYNC_COPY && tw_allocation_of(op->operands[TW_VIEW_INTO])->attributes.by_tma)
+        return op->operands[TW_VIEW_OFFSETS]->type.rank;
+    if (!tw_op_has(op, TW_OP_IS_ELEMENTWISE) && op->opcode != TW_OP_IOTA)
+        return true;
+    tw_layout layout = tw_layout_of(op->results[0]);
+    return tw_register_count(&layout) <= FEW_REGISTERS;
+}
+
 void tw_emit_region(tw_emitter *self, const tw_region *region) {
     for (const tw_op *op = region->first; op != region->last; op = op->next) {
         emit_location(self, op->location);
+        self->ptx->may_hoist = is_worth_registers(op);
         emit_op(self, op);
     }
 }

@@ -14,19 +14,28 @@ enum { TW_ANCHOR_BYTES = 1 << 20, TW_ANCHOR_COORDINATE_BITS = 30 };
 /* Plain data, so that a cache can store it as it is.
  *
  * The entry takes the function's parameters in order, each at its own size (a bool is one byte); then, if
- * `takes_world`, the address of the table of ir/world.h; then, if `is_persistent`, the three extents of the grid as
- * u32; then, if there are tensor maps, the anchor's address and each map by value, aligned to 64 bytes. */
+ * `takes_world`, the address of the table of ir/world.h; then, if `is_persistent` or `most_packed`, the three extents
+ * of the grid as u32; then, if there are tensor maps, the anchor's address and each map by value, aligned to 64 bytes.
+ */
 typedef struct tw_cuda_launch {
     int threads;
     int shared_bytes; /* dynamic */
     int stages;       /* really used; fewer than were asked for when shared memory is short */
     /* Blocks loop over the programs: launch min(programs, blocks resident at once) of them, along x. */
     bool is_persistent;
+    bool is_uneven; /* some programs may skip their work, so launch several waves of blocks for the device to balance */
     bool is_paired; /* they form clusters of two, so launch an even number */
+    /* If not 0, a block may be `threads` by p by q, where p * q is at most this. It then runs p by q programs, and
+     * needs the shared memory of each. */
+    int most_packed;
     bool takes_world;
     int tensor_map_count;
     tw_tensor_map tensor_maps[TW_MAX_TENSOR_MAPS];
 } tw_cuda_launch;
+
+static inline bool tw_takes_grid(const tw_cuda_launch *launch) {
+    return launch->is_persistent || launch->most_packed;
+}
 
 /* Strings live in the function's arena. */
 typedef struct tw_cuda_output {

@@ -93,6 +93,9 @@ static tw_register cast(tw_ptx *ptx, tw_type from, tw_type to, tw_register opera
         uint64_t one = tw_is_float(to) ? tw_encode_float(to.scalar, 1) : 1;
         return tw_compute(ptx, width, "selp.%s 0x%" PRIx64 ", 0, %s", tw_bits_type(width), one, operand);
     }
+    /* The high half of a word is already where an f32 has it. */
+    if (from.scalar == TW_BF16 && to.scalar == TW_F32 && tw_note_on(ptx, operand)->width == 16)
+        return tw_compute(ptx, 32, "and.b32 %s, 0xffff0000", tw_note_on(ptx, operand)->whole);
     if (tw_is_float(to)) {
         bool rounds = !tw_is_float(from) || width < old_width;
         return tw_compute(ptx, width, "cvt%s.%s.%s %s", rounds ? ".rn" : "", tw_number_type(to), tw_number_type(from),
@@ -120,6 +123,33 @@ static int negated_operand(const tw_op *op) {
                : -1;
 }
 
+/* The i32 that `value` widens, if that is plainly not negative: a loop's trip number, as it is or under a mask. */
+static const tw_value *widened_trip(const tw_value *value) {
+    const tw_value *trip = tw_defined_by(value, TW_OP_CAST) ? value->op->operands[0] : NULL;
+    if (!trip || !tw_same_type(trip->type, tw_scalar_type(TW_I32)))
+        return NULL;
+    if (!trip->op)
+        return trip->region && trip->region->owner && trip->region->owner->opcode == TW_OP_FOR && !trip->index ? trip
+                                                                                                               : NULL;
+    return tw_defined_by(trip, TW_OP_AND) && tw_is_integer_constant(trip->op->operands[1], INT32_MAX) ? trip : NULL;
+}
+
+static bool is_step_of_loop(const tw_emitter *self, const tw_op *offset) {
+    const tw_op *product = tw_defined_by(offset->operands[1], TW_OP_MUL);
+    return self->ptx->is_loop_open && product && !offset->results[0]->type.rank &&
+           (widened_trip(product->operands[0]) || widened_trip(product->operands[1]));
+}
+
+/* base + trip * step, with the step in bytes made before the loop, is two instructions and not six. */
+static tw_register step_pointer(tw_emitter *self, const tw_op *offset, tw_register base) {
+    tw_value *const *factors = offset->operands[1]->op->operands;
+    int side = widened_trip(factors[0]) ? 0 : 1;
+    tw_register step = tw_compute(self->ptx, 64, "mul.lo.s64 %s, %d", tw_scalar_of(self, factors[1 - side]),
+                                  tw_element_bytes(tw_pointee_type(offset->results[0]->type)));
+    tw_register trip = tw_compute(self->ptx, 64, "cvt.u64.u32 %s", tw_scalar_of(self, widened_trip(factors[side])));
+    return tw_compute(self->ptx, 64, "mad.lo.s64 %s, %s, %s", trip, step, base);
+}
+
 static tw_register apply(tw_emitter *self, const tw_op *op, tw_register *operands) {
     tw_ptx *ptx = self->ptx;
     tw_type type = op->results[0]->type, from = op->operands[0]->type;
@@ -136,6 +166,8 @@ static tw_register apply(tw_emitter *self, const tw_op *op, tw_register *operand
     case TW_OP_SELECT: return tw_choose(ptx, width, operands[0], operands[1], operands[2]);
     case TW_OP_CALL: return tw_emit_call(self, op, operands);
     case TW_OP_OFFSET:
+        if (is_step_of_loop(self, op))
+            return step_pointer(self, op, operands[0]);
         return tw_compute(ptx, 64, "mad.%s %s, %d, %s",
                           tw_element_bits(op->operands[1]->type) == 32 ? "wide.s32" : "lo.s64", operands[1],
                           tw_element_bytes(tw_pointee_type(type)), operands[0]);
@@ -148,6 +180,11 @@ static tw_register apply(tw_emitter *self, const tw_op *op, tw_register *operand
     case TW_OP_SHR:
         if (width != 32)
             operands[1] = tw_compute(ptx, 32, "cvt.u32.u%d %s", width, operands[1]);
+        break;
+    case TW_OP_OR:
+        /* ptxas 12.8 to 13.0 fuses the `and` and the `or` of two predicates, and then gets (a | b) ^ a wrong. */
+        if (width == 1)
+            return tw_compute(ptx, 1, "not.pred %s", tw_compute(ptx, 1, "and.pred !%s, !%s", operands[0], operands[1]));
         break;
     case TW_OP_ABS:
         if (tw_is_integer(type) && !tw_is_signed(type))

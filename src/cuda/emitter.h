@@ -30,6 +30,7 @@ enum { TW_SHARED_ADDRESS, TW_SHARED_MBARRIER, TW_SHARED_PARITY, TW_SHARED_REGIST
 /* The elements whose index, under `mask`, equals `value`. */
 typedef struct tw_part {
     uint32_t mask, value;
+    uint32_t paired; /* an index bit along which words had best come in neighbouring registers, or 0 */
 } tw_part;
 
 /* What the module declares, and what its launch must pass. */
@@ -53,6 +54,7 @@ typedef struct tw_emitter {
     tw_register thread, warp_start; /* the thread's number among them; and lane 0's, known to be uniform, or NULL */
     tw_register trip;               /* the thread bits from `thread_bits` on, in a loop that has them */
     bool is_divergent;              /* each thread goes its own way, as in a combiner */
+    tw_register packed_ids[3], own_shared; /* of a program that shares its block; else NULL */
 } tw_emitter;
 
 /* ---- values.c: tiles in registers ---- */
@@ -66,10 +68,7 @@ static inline tw_register *tw_element(const tw_tile *tile, uint32_t index) {
     return &tile->registers[tw_extract_bits(index, tile->register_mask)];
 }
 
-static inline void tw_hold(tw_emitter *self, const tw_value *value, tw_tile tile) {
-    self->tiles[value->id] = tile;
-}
-
+void tw_hold(tw_emitter *self, const tw_value *value, tw_tile tile);
 void tw_hold_scalar(tw_emitter *self, const tw_value *value, tw_register name);
 tw_tile tw_tile_of(tw_emitter *self, const tw_value *value);
 tw_register tw_scalar_of(tw_emitter *self, const tw_value *value);

@@ -26,7 +26,7 @@ static void write_parameters(tw_text *text, const tw_region *body, const tw_cuda
                   8 * tw_element_bytes(body->arguments.items[index]->type), index);
     if (launch->takes_world)
         tw_append(text, "%s\n\t.param .b64 $world", count++ ? "," : "");
-    for (int axis = 0; axis < 3 && launch->is_persistent; axis++)
+    for (int axis = 0; axis < 3 && tw_takes_grid(launch); axis++)
         tw_append(text, "%s\n\t.param .b32 $grid%d", count++ ? "," : "", axis);
     if (launch->tensor_map_count)
         tw_append(text, "%s\n\t.param .b64 $anchor", count++ ? "," : "");
@@ -43,18 +43,16 @@ static const char *write_module(const tw_gpu *gpu, const tw_ptx *ptx, const tw_c
     tw_append(&text, ".extern .shared .align %d .b8 $shared[];\n%s\n.visible .entry %s(", TW_SWIZZLE_PERIOD,
               ptx->declarations.data ? ptx->declarations.data : "", output->entry);
     write_parameters(&text, gpu->function->body, &output->launch);
-    tw_append(&text, ")\n.reqntid %d, 1, 1\n", output->launch.threads);
+    tw_append(&text, ")\n.%sntid %d, 1, 1\n", output->launch.most_packed ? "max" : "req",
+              output->launch.threads * (int)tw_max(output->launch.most_packed, 1));
     if (output->launch.is_paired)
         tw_append(&text, ".reqnctapercluster 2, 1, 1\n");
     const tw_op *roles = tw_roles_of(gpu->function);
-    int at_launch = roles ? roles->attributes.list[TW_REGISTERS_AT_LAUNCH] : 0, count = ptx->splits.count;
+    int at_launch = roles ? roles->attributes.list[TW_REGISTERS_AT_LAUNCH] : 0, count = ptx->notes.count;
     /* The user's limit may be more than each can have of the threads that the block has turned out to need. */
     int limit = (int)tw_min(gpu->options->register_limit, gpu->target->registers / output->launch.threads & ~7);
     if (at_launch || limit)
         tw_append(&text, ".maxnreg %d\n", at_launch ? at_launch : limit);
-    else if (tw_knob("ctas", 0) || tw_knob("regs", 0))
-        tw_append(&text, ".minnctapersm %d\n",
-                  tw_knob("ctas", 0) ? 1 : (int)tw_max(65536 / tw_knob("regs", 0) / output->launch.threads, 1));
     tw_append(&text,
               "{\n\t.reg .pred %%p<%d>;\n\t.reg .b16 %%h<%d>;\n\t.reg .b32 %%r<%d>;\n\t.reg .b64 %%d<%d>;\n%s%s}\n",
               count, count, count, count, ptx->prologue.data ? ptx->prologue.data : "", ptx->body.data);
@@ -89,16 +87,19 @@ tw_cuda_output tw_cuda_emit(const tw_gpu *gpu) {
                        TW_NEW(arena, tw_tile, function->value_count),
                        .thread_bits = tw_consumer_threads(gpu).bits,
                        .thread = tw_compute(&ptx, 32, "mov.u32 %%tid.x")};
+    tw_note_on(&ptx, self.thread)->is_invariant = true;
     bool has_mma = false;
     TW_WALK (op, function->body) {
         has_mma |= tw_is_mma(op);
         needs.launch.is_paired |= op->attributes.multicast;
+        needs.launch.is_uneven |= op->attributes.is_uneven;
         needs.launch.is_persistent |= op->opcode == TW_OP_BLOCK_ID;
     }
     /* Passing through a shuffle tells the assembler that a value is the same in all lanes. */
     if (has_mma) {
         tw_register warp =
             tw_shuffle_lanes(&self, 32, "idx", tw_compute(&ptx, 32, "shr.u32 %s, %d", self.thread, TW_LANE_BITS), "0");
+        tw_note_on(&ptx, warp)->is_invariant = true;
         self.warp_start = tw_compute(&ptx, 32, "shl.b32 %s, %d", warp, TW_LANE_BITS);
     }
     if (gpu->options->is_plain)

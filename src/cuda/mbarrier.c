@@ -23,12 +23,17 @@ static void emit_ring(tw_emitter *self, const tw_op *op) {
     tw_ptx *ptx = self->ptx;
     const tw_op *roles = tw_roles_of(self->gpu->function);
     int readers = self->gpu->function->warps, fillers = (roles ? roles->attributes.warps : readers) << TW_LANE_BITS;
-    tw_register first = tw_shared_address(self, op->attributes.barriers), acts = tw_is_leader(self);
+    /* Under a branch the assembler makes one instruction of each, where under a predicate it makes several. */
+    tw_register first = tw_shared_address(self, op->attributes.barriers);
+    int others = tw_skip_unless(ptx, tw_compute(ptx, 1, "setp.eq.u32 %s, 0", self->warp_start)),
+        done = tw_skip_unless(ptx, self->gpu->target->has_tma ? tw_elect(ptx) : tw_is_leader(self));
     for (int offset = 0; offset < tw_mbarrier_bytes(op); offset += TW_MBARRIER_BYTES)
-        tw_put_if(ptx, acts, "mbarrier.init.shared.b64 [%s+%d], %d", first, offset,
-                  offset < empty_offset(op)       ? fillers
-                  : offset < 2 * empty_offset(op) ? readers
-                                                  : 1);
+        tw_put(ptx, "mbarrier.init.shared.b64 [%s+%d], %d", first, offset,
+               offset < empty_offset(op)       ? fillers
+               : offset < 2 * empty_offset(op) ? readers
+                                               : 1);
+    tw_place_label(ptx, done);
+    tw_place_label(ptx, others);
     tw_tile ends = {
         .count = RING_REGISTERS, .width = 32, .registers = TW_NEW(self->arena, tw_register, RING_REGISTERS)};
     /* A fresh mbarrier counts as having finished an odd lap, so the filling end finds every stage empty at first. */

@@ -96,9 +96,10 @@ static void multiply_in_warps(tw_emitter *self, const tw_op *op, tw_tile *sums) 
             tw_layout layout = fragment_layout(self, op, side);
             factors[side].step = tw_deposit_bits(step, depth);
             if (!(step & (lane - 1)))
-                factors[side].tile =
-                    read_part(self, op->operands[side], &layout,
-                              (tw_part){tw_deposit_bits(steps & ~(lane - 1), depth), factors[side].step});
+                factors[side].tile = read_part(
+                    self, op->operands[side], &layout,
+                    (tw_part){tw_deposit_bits(steps & ~(lane - 1), depth), factors[side].step,
+                              side ? factors[1].depth.half : tw_map_index(&factors[0].projection, tw_eighth_row(op))});
         }
         multiply_step(self, op, &factors[0], &factors[1], sums);
     }

@@ -1,17 +1,18 @@
 #include "cuda/ptx.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 tw_register tw_new_register(tw_ptx *ptx, int width) {
-    TW_PUSH(ptx->arena, ptx->splits, (tw_split){0});
+    TW_PUSH(ptx->arena, ptx->notes, (tw_register_note){0});
     return tw_format(ptx->arena, "%%%c%d",
                      width == 1    ? 'p'
                      : width <= 16 ? 'h'
                      : width == 32 ? 'r'
                                    : 'd',
-                     ptx->splits.count - 1);
+                     ptx->notes.count - 1);
 }
 
 int tw_register_number(tw_register name) {
@@ -52,6 +53,32 @@ void tw_put_if(tw_ptx *ptx, tw_register predicate, const char *format, ...) {
     va_end(arguments);
 }
 
+/* A plain `mov` starts a variable, and is no arithmetic. */
+static bool is_invariant(const tw_ptx *ptx, const char *line, const char *operands) {
+    static const char *const arithmetic[] = {"add.s", "sub.s", "mul.lo.", "mul.wide.", "mad.",     "and.b",
+                                             "or.b",  "xor.b", "not.b",   "shl.",      "shr.",     "min.s",
+                                             "max.s", "min.u", "max.u",   "cvt.u",     "cvt.s64.", "cvta.",
+                                             "mov.u", "bfe.",  "div.u",   "div.s",     "rem."};
+    bool is_arithmetic = false;
+    for (int index = 0; index < TW_COUNT(arithmetic) && !is_arithmetic; index++)
+        is_arithmetic = strncmp(line, arithmetic[index], strlen(arithmetic[index])) == 0;
+    for (const char *name = strchr(operands, '%'); name && is_arithmetic; name = strchr(name + 1, '%'))
+        is_arithmetic = isdigit((unsigned char)name[2]) && tw_note_on(ptx, name)->is_invariant;
+    return is_arithmetic;
+}
+
+void tw_open_loop(tw_ptx *ptx) {
+    ptx->preheader = ptx->body;
+    ptx->body = (tw_text){.arena = ptx->arena};
+    ptx->is_loop_open = true;
+}
+
+void tw_close_loop(tw_ptx *ptx) {
+    tw_append_bytes(&ptx->preheader, ptx->body.data, ptx->body.length);
+    ptx->body = ptx->preheader;
+    ptx->is_loop_open = false;
+}
+
 tw_register tw_compute(tw_ptx *ptx, int width, const char *format, ...) {
     char line[256];
     va_list arguments;
@@ -61,7 +88,10 @@ tw_register tw_compute(tw_ptx *ptx, int width, const char *format, ...) {
     const char *operands = strchr(line, ' ');
     TW_CHECK(ptx->arena, operands && length < (int)sizeof line);
     tw_register result = tw_new_register(ptx, width);
-    tw_append(&ptx->body, "\t%.*s %s,%s;\n", (int)(operands - line), line, result, operands);
+    bool is_fixed = (!ptx->is_loop_open || ptx->may_hoist) && is_invariant(ptx, line, operands);
+    tw_note_on(ptx, result)->is_invariant = is_fixed;
+    tw_append(is_fixed && ptx->is_loop_open ? &ptx->preheader : &ptx->body, "\t%.*s %s,%s;\n", (int)(operands - line),
+              line, result, operands);
     return result;
 }
 
@@ -114,7 +144,7 @@ int tw_skip_unless(tw_ptx *ptx, tw_register condition) {
 }
 
 static tw_register join(tw_ptx *ptx, tw_register low, tw_register high, int width) {
-    tw_split split = ptx->splits.items[tw_register_number(high)];
+    tw_register_note split = *tw_note_on(ptx, high);
     if (split.low == low && split.width == width)
         return split.whole;
     tw_register whole = tw_compute(ptx, width == 32 ? 64 : 32, "mov.b%d {%s, %s}", width == 32 ? 64 : 32, low, high);
@@ -141,7 +171,7 @@ void tw_unpack(tw_ptx *ptx, tw_register whole, tw_register *parts, int count, in
         tw_put(ptx, "shr.u16 %s, %s, 8", high, whole);
     else
         tw_put(ptx, "mov.b%d {%s, %s}, %s", 2 * half, low, high, whole);
-    ptx->splits.items[tw_register_number(high)] = (tw_split){low, whole, half};
+    *tw_note_on(ptx, high) = (tw_register_note){.low = low, .whole = whole, .width = half};
     tw_unpack(ptx, low, parts, count / 2, width);
     tw_unpack(ptx, high, parts + count / 2, count / 2, width);
 }

@@ -11,18 +11,22 @@
 
 typedef const char *tw_register; /* its name */
 
-/* `high` was split from `whole`, beside `low`: so joining the two again needs no instruction. */
-typedef struct tw_split {
+typedef struct tw_register_note {
+    /* This is the high half of `whole`, beside `low`: so joining the two again needs no instruction. */
     tw_register low, whole;
     int width;
-} tw_split;
+    bool is_invariant; /* it keeps its value throughout the loop that is open, or throughout any that starts now */
+} tw_register_note;
 
 typedef struct tw_ptx {
     tw_arena *arena;
     tw_text declarations; /* of the module */
     tw_text prologue;     /* runs before the body */
     tw_text body;
-    TW_LIST(tw_split) splits; /* one for each register, by number */
+    /* While a loop is open, `body` has only that loop, and this has all that comes before it. */
+    tw_text preheader;
+    bool is_loop_open, may_hoist;
+    TW_LIST(tw_register_note) notes; /* by the register's number */
     int label_count;
 } tw_ptx;
 
@@ -43,8 +47,16 @@ const char *tw_number_type(tw_type type);
 void tw_put(tw_ptx *ptx, const char *format, ...) TW_PRINTF(2, 3);
 /* Under a predicate, unless that is NULL. */
 void tw_put_if(tw_ptx *ptx, tw_register predicate, const char *format, ...) TW_PRINTF(3, 4);
-/* An instruction written without its destination, which is a new register: tw_compute(ptx, 32, "add.s32 %s, 1", x). */
+/* An instruction written without its destination, which is a new register: tw_compute(ptx, 32, "add.s32 %s, 1", x).
+ * The register may be written again only if the instruction is a `mov.b32` or the like. */
 tw_register tw_compute(tw_ptx *ptx, int width, const char *format, ...) TW_PRINTF(3, 4);
+/* Between these two, tw_compute prints integer arithmetic on invariant registers before the loop, while `may_hoist`. */
+void tw_open_loop(tw_ptx *ptx);
+void tw_close_loop(tw_ptx *ptx);
+static inline tw_register_note *tw_note_on(const tw_ptx *ptx, tw_register name) {
+    return &ptx->notes.items[tw_register_number(name)];
+}
+
 void tw_move(tw_ptx *ptx, int width, tw_register to, tw_register from);
 tw_register tw_choose(tw_ptx *ptx, int width, tw_register condition, tw_register taken, tw_register otherwise);
 /* The conjunction of predicates, where NULL is true. */

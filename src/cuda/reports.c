@@ -14,7 +14,8 @@ static void put_text(tw_emitter *self, tw_register record, size_t offset, const 
     tw_ptx *ptx = self->ptx;
     if (!text || !*text)
         return;
-    tw_register from = tw_string_address(self, text), to = tw_compute(ptx, 64, "add.s64 %s, %zu", record, offset);
+    tw_register from = tw_compute(ptx, 64, "mov.b64 %s", tw_string_address(self, text));
+    tw_register to = tw_compute(ptx, 64, "mov.b64 %s", tw_compute(ptx, 64, "add.s64 %s, %zu", record, offset));
     tw_register end = tw_compute(ptx, 64, "add.s64 %s, %zu", to, strnlen(text, TW_FAULT_TEXT_BYTES - 1));
     int again = tw_new_label(ptx);
     tw_place_label(ptx, again);

@@ -59,7 +59,7 @@ static tw_register holds_part(tw_emitter *self, const tw_tile *tile, tw_part par
 void tw_write_shared(tw_emitter *self, const tw_value *buffer, const tw_tile *tile, tw_part part, bool is_converged) {
     tw_register writes = tw_both(self->ptx, tw_is_first_holder(self, &tile->layout), holds_part(self, tile, part));
     tw_transfer how = tw_plan_transfer(&buffer->place->offsets, &tile->layout, tile->width, part.mask,
-                                       self->gpu->target->has_matrix_stores && is_converged && !writes);
+                                       self->gpu->target->has_matrix_stores && is_converged && !writes, 0);
     addresser addresses = start_addresses(self, buffer, &how);
     TW_EACH_SUBSET (rest, tile->register_mask & ~part.mask & ~how.mask) {
         uint32_t index = rest | (part.value & tile->register_mask);
@@ -78,7 +78,8 @@ void tw_write_shared(tw_emitter *self, const tw_value *buffer, const tw_tile *ti
 
 void tw_read_shared(tw_emitter *self, const tw_value *buffer, tw_tile *tile, tw_part part) {
     tw_register is_own = holds_part(self, tile, part);
-    tw_transfer how = tw_plan_transfer(&buffer->place->offsets, &tile->layout, tile->width, part.mask, true);
+    tw_transfer how =
+        tw_plan_transfer(&buffer->place->offsets, &tile->layout, tile->width, part.mask, true, part.paired);
     addresser addresses = start_addresses(self, buffer, &how);
     TW_EACH_SUBSET (rest, tile->register_mask & ~part.mask & ~how.mask) {
         uint32_t index = rest | (part.value & tile->register_mask);
@@ -100,7 +101,8 @@ void tw_read_shared(tw_emitter *self, const tw_value *buffer, tw_tile *tile, tw_
 }
 
 tw_register tw_shared_address(tw_emitter *self, int offset) {
-    return tw_compute(self->ptx, 32, "add.s32 %s, %d", tw_compute(self->ptx, 32, "mov.u32 $shared"), offset);
+    tw_register start = self->own_shared ? self->own_shared : tw_compute(self->ptx, 32, "mov.u32 $shared");
+    return tw_compute(self->ptx, 32, "add.s32 %s, %d", start, offset);
 }
 
 /* A view of a stage keeps the stage's mbarrier. */
@@ -156,7 +158,7 @@ static void emit_count(tw_emitter *self, const tw_op *op, tw_part part) {
 }
 
 void tw_emit_shared_op(tw_emitter *self, const tw_op *op) {
-    tw_part part = {(uint32_t)op->attributes.list[0], (uint32_t)op->attributes.list[1]};
+    tw_part part = {(uint32_t)op->attributes.list[0], (uint32_t)op->attributes.list[1], 0};
     tw_tile tile;
     switch (op->opcode) {
     case TW_OP_SHARED_STORE:

@@ -26,6 +26,19 @@ tw_tile tw_registers_for(tw_emitter *self, const tw_value *value) {
     return tile;
 }
 
+/* A value does not change once it is made. Only a ring's registers do, and those that a loop carries. */
+void tw_hold(tw_emitter *self, const tw_value *value, tw_tile tile) {
+    self->tiles[value->id] = tile;
+    bool is_made_here = value->op || (value->region && value->region->owner);
+    if (tw_is_float(value->type) && !tw_is_shared(value))
+        return;
+    if (is_made_here && (self->ptx->is_loop_open || tw_defined_by(value, TW_OP_RING_ALLOC)))
+        return;
+    for (int slot = 0; slot < tile.count; slot++)
+        if (tile.registers[slot] && *tile.registers[slot] == '%')
+            tw_note_on(self->ptx, tile.registers[slot])->is_invariant = true;
+}
+
 void tw_hold_scalar(tw_emitter *self, const tw_value *value, tw_register name) {
     tw_tile tile = tw_empty_tile(self, &(tw_layout){0}, tw_element_bits(value->type));
     tile.registers[0] = name;
@@ -60,7 +73,7 @@ tw_register tw_thread_sum(tw_emitter *self, const uint32_t contributions[TW_THRE
     if (self->trip)
         sum = add_terms(self->ptx, sum, self->trip, contributions + self->thread_bits,
                         TW_THREAD_BITS - self->thread_bits);
-    return sum ? sum : tw_compute(self->ptx, 32, "mov.b32 0");
+    return sum ? sum : tw_compute(self->ptx, 32, "mov.u32 0");
 }
 
 tw_register tw_thread_bits(tw_emitter *self, const tw_layout *layout, uint32_t mask) {
@@ -80,12 +93,13 @@ tw_register tw_is_first_holder(tw_emitter *self, const tw_layout *layout) {
 }
 
 tw_register tw_program_id(tw_emitter *self, int axis) {
-    return tw_compute(self->ptx, 32, "mov.u32 %%ctaid.%c", "xyz"[axis]);
+    return self->packed_ids[axis] ? self->packed_ids[axis]
+                                  : tw_compute(self->ptx, 32, "mov.u32 %%ctaid.%c", "xyz"[axis]);
 }
 
 tw_register tw_program_count(tw_emitter *self, int axis) {
-    return self->needs->launch.is_persistent ? tw_compute(self->ptx, 32, "ld.param.b32 [$grid%d]", axis)
-                                             : tw_compute(self->ptx, 32, "mov.u32 %%nctaid.%c", "xyz"[axis]);
+    return tw_takes_grid(&self->needs->launch) ? tw_compute(self->ptx, 32, "ld.param.b32 [$grid%d]", axis)
+                                               : tw_compute(self->ptx, 32, "mov.u32 %%nctaid.%c", "xyz"[axis]);
 }
 
 /* Constants and parameters are set in the prologue, when they are first wanted. */

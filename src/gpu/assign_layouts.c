@@ -154,7 +154,7 @@ static tw_value *fetch_factor(rewriter *self, tw_op *mma, const tw_mma_layout *l
 /* A producer has nothing to do but work out addresses, so those that do not change are worth their registers. But it
  * has few to spare for a copy that only stands by for TMA. */
 static bool keeps_addresses(const tw_op *op, const tw_layout *layout) {
-    enum { FEW_VECTORS = 4 };
+    enum { FEW_VECTORS = 8 };
     return op->opcode == TW_OP_ASYNC_COPY && tw_is_in_producer(op) &&
            (!tw_allocation_of(op->operands[TW_VIEW_INTO])->attributes.by_tma ||
             (!op->attributes.realigns && tw_register_count(layout) <= FEW_VECTORS * op->attributes.vector));

@@ -1,41 +1,112 @@
 /* choose_warps.c: decide how many warps compute. `num_warps` is the user's guess, and is kept unless it is clearly off.
  *
- * It is raised when a thread could only spill: a 256x256 tile on 4 warps would be 512 elements a thread. It is lowered
- * when the largest tile has fewer elements than there are threads, since the other warps would only repeat the work.
+ * It is raised when a thread could only spill: a 256x256 tile on 4 warps would be 512 elements a thread.
+ *
+ * It is lowered when warps would only repeat one another's work, or would split a small dot and meet at a barrier after
+ * each. It is also lowered in a short program until each thread has whole vectors to load. Such programs come in large
+ * grids, so the multiprocessor fills up with more of them. A long loop keeps its threads, since its grid may be small.
  */
+#include "analysis/facts.h"
 #include "analysis/pressure.h"
 #include "gpu/queries.h"
 
+/* How much a thread holds, as powers of two. */
 enum {
-    ELEMENTS_PER_THREAD_BITS = 8,
-    SUMS_PER_THREAD_BITS = 7,
-    FULL_THREAD_BITS = 8 /* so many threads can have all of a multiprocessor's registers, and more only share them */
+    FEWEST_ELEMENTS_BITS = 3,
+    FEWEST_COMBINED_BITS = 4, /* where there is little to do but reduce or scan them */
+    MOST_ELEMENTS_BITS = 8,
+    FEWEST_SUMS_BITS = 3,    /* of the smallest dot */
+    AMPLE_SUMS_BITS = 6,     /* of the largest dot: threads are never taken away beyond this */
+    RECURRENT_SUMS_BITS = 4, /* the same, where each trip's dots wait for the last trip's */
+    MOST_SUMS_BITS = 7
 };
+enum {
+    FULL_THREAD_BITS = 8, /* so many threads can have all of a multiprocessor's registers, and more only share them */
+    CALM_REGISTERS = 160, /* beyond which fewer threads would leave too few warps resident */
+    WARPGROUP_BITS = 7,
+    WARPGROUP_DOT_BITS = 12,
+    SHORT_LOOP = 64, /* trips */
+    LITTLE_WORK = 48 /* ops on each element */
+};
+
+/* What a kernel is like. Sizes are powers of two. */
+typedef struct survey {
+    int64_t largest_tile, largest_dot, smallest_dot;
+    int work;
+    bool has_loop, has_long_loop, combines, is_recurrent, is_fixed;
+    bool has_no_staged_dot;
+} survey;
 
 /* Inline assembly may ask which thread it is, and a rank's copy is as quick as it has threads. */
 static bool depends_on_threads(const tw_op *op) {
     return op->opcode == TW_OP_ASSEMBLY || op->opcode == TW_OP_EXTERN || op->opcode == TW_OP_REMOTE;
 }
 
-void tw_choose_warps(tw_gpu *gpu) {
-    const tw_gpu_target *target = gpu->target;
-    int64_t asked = tw_consumer_threads(gpu).bits, least = target->lane_bits, most = target->lane_bits;
-    bool is_fixed = false;
-    TW_WALK (op, gpu->function->body) {
+static bool is_carried(const tw_value *factor) {
+    while (factor->op && (factor->op->opcode == TW_OP_CAST || factor->op->opcode == TW_OP_TRANSPOSE))
+        factor = factor->op->operands[0];
+    return !factor->op && factor->region->owner;
+}
+
+static survey take_survey(tw_function *function) {
+    const tw_facts *facts = NULL;
+    survey found = {.smallest_dot = INT32_MAX, .has_no_staged_dot = true};
+    TW_WALK (op, function->body) {
         const tw_value *tile = tw_is_view_op(op)  ? op->operands[TW_VIEW_VALUE]
                                : op->result_count ? op->results[0]
                                                   : NULL;
         int bits = tile ? tw_index_bits(tile->type) : 0;
-        if (op->opcode == TW_OP_DOT)
-            least = tw_max(least, tw_min(bits - SUMS_PER_THREAD_BITS, FULL_THREAD_BITS));
-        least = tw_max(least, bits - ELEMENTS_PER_THREAD_BITS);
-        most = tw_max(most, bits - tw_knob("each", 0));
-        is_fixed |= depends_on_threads(op);
+        found.largest_tile = tw_max(found.largest_tile, bits);
+        if (op->opcode == TW_OP_DOT) {
+            found.largest_dot = tw_max(found.largest_dot, bits);
+            found.smallest_dot = tw_min(found.smallest_dot, bits);
+            found.has_no_staged_dot &= !tw_defined_by(tw_before_rearranging(op->operands[1]), TW_OP_VIEW_LOAD);
+            found.is_recurrent |= is_carried(op->operands[0]) || is_carried(op->operands[1]);
+        }
+        if (tw_is_loop(op)) {
+            facts = facts ? facts : tw_analyse_facts(function);
+            found.has_loop = true;
+            found.has_long_loop |= op->opcode != TW_OP_FOR || facts[op->operands[0]->id].highest > SHORT_LOOP;
+        }
+        found.work += bits && tw_op_has(op, TW_OP_IS_ELEMENTWISE);
+        found.combines |= op->opcode == TW_OP_REDUCE || op->opcode == TW_OP_SCAN;
+        found.is_fixed |= depends_on_threads(op);
     }
-    int64_t bits = tw_min(tw_max(is_fixed ? asked : tw_min(asked, most), least), target->thread_bits);
-    while (!is_fixed && bits < FULL_THREAD_BITS &&
-           tw_estimate_pressure(gpu->function, 1 << bits).peak > tw_knob("spill", target->thread_registers))
+    return found;
+}
+
+static int64_t most_useful_bits(const survey *kernel, int lane_bits) {
+    if (kernel->largest_dot)
+        return tw_max(kernel->smallest_dot - FEWEST_SUMS_BITS - (!kernel->has_long_loop || kernel->has_no_staged_dot),
+                      kernel->largest_dot - (kernel->is_recurrent ? RECURRENT_SUMS_BITS : AMPLE_SUMS_BITS));
+    if (kernel->has_long_loop)
+        return kernel->largest_tile;
+    int64_t bits = kernel->largest_tile - FEWEST_ELEMENTS_BITS;
+    /* Two warps give way to one, since only programs of one warp can share a block. */
+    if (!kernel->has_loop && kernel->work <= LITTLE_WORK && (kernel->combines || bits == lane_bits + 1))
+        bits = kernel->largest_tile - FEWEST_COMBINED_BITS;
+    return bits;
+}
+
+static bool needs_more(const tw_gpu *gpu, const survey *kernel, int64_t bits, int64_t asked) {
+    const tw_gpu_target *target = gpu->target;
+    /* More threads bring no relief once each would hold a copy of the same small tiles. */
+    if (kernel->largest_dot && bits + FEWEST_SUMS_BITS >= tw_max(kernel->largest_dot, kernel->largest_tile - 2))
+        return false;
+    bool is_cheap =
+        kernel->largest_dot ? kernel->largest_dot >= WARPGROUP_DOT_BITS && bits < WARPGROUP_BITS : bits < asked;
+    return tw_estimate_pressure(gpu->function, 1 << bits).peak > (is_cheap ? CALM_REGISTERS : target->thread_registers);
+}
+
+void tw_choose_warps(tw_gpu *gpu) {
+    const tw_gpu_target *target = gpu->target;
+    survey kernel = take_survey(gpu->function);
+    int64_t asked = tw_consumer_threads(gpu).bits;
+    int64_t bits = kernel.is_fixed ? asked : tw_min(asked, most_useful_bits(&kernel, target->lane_bits));
+    bits = tw_max(bits, tw_min(kernel.largest_dot - MOST_SUMS_BITS, FULL_THREAD_BITS));
+    bits = tw_max(bits, tw_max(kernel.largest_tile - MOST_ELEMENTS_BITS, target->lane_bits));
+    while (!kernel.is_fixed && bits < tw_max(asked, FULL_THREAD_BITS) && needs_more(gpu, &kernel, bits, asked))
         bits++;
-    bits = tw_max(tw_min(bits + tw_knob("more", 0), target->thread_bits), target->lane_bits);
+    bits = tw_max(tw_min(bits, target->thread_bits), target->lane_bits);
     gpu->function->warps = 1 << (bits - target->lane_bits);
 }

@@ -87,6 +87,15 @@ static void narrow_atomic(const tw_gpu_target *target, tw_op *op) {
     op->attributes.vector = op->attributes.uncut = (int)tw_min(op->attributes.uncut, widest);
 }
 
+/* Shifting a row into vectors gains nothing if it must then be stored an element at a time. */
+static bool stores_narrow_row(const tw_function *function, const tw_op *load) {
+    TW_WALK (op, function->body)
+        if (op->opcode == TW_OP_VIEW_STORE && op->attributes.vector == 1 &&
+            tw_same_shape(op->operands[TW_VIEW_VALUE]->type, load->results[0]->type))
+            return true;
+    return false;
+}
+
 void tw_coalesce(tw_gpu *gpu) {
     const tw_facts *all = tw_analyse_facts(gpu->function);
     TW_WALK (op, gpu->function->body) {
@@ -96,4 +105,7 @@ void tw_coalesce(tw_gpu *gpu) {
         if (op->opcode == TW_OP_VIEW_ATOMIC)
             narrow_atomic(gpu->target, op);
     }
+    TW_WALK (op, gpu->function->body)
+        if (op->attributes.realigns && op->results[0]->type.rank == 1 && stores_narrow_row(gpu->function, op))
+            op->attributes.realigns = false;
 }

@@ -7,6 +7,7 @@
 enum {
     WAVEFRONT = 3, /* one pass over the banks */
     SHUFFLE = 4,
+    GLOBAL_ACCESS = 4,
     CACHE_LINE = 2,     /* each that a warp's access touches */
     PARTIAL_SECTOR = 2, /* each that a store writes only part of */
     ATOMIC = 8,         /* each that a lane sends */
@@ -50,7 +51,7 @@ int tw_element_cost(const tw_op *op) {
 /* ---- Shared memory and shuffles ---- */
 
 int64_t tw_shared_cost(const tw_pricing *self, const tw_bit_map *offsets, const tw_layout *layout, int width) {
-    tw_transfer how = tw_plan_transfer(offsets, layout, width, 0, true);
+    tw_transfer how = tw_plan_transfer(offsets, layout, width, 0, true, 0);
     return (int64_t)(tw_register_count(layout) >> how.bit_count) *
            (1 + WAVEFRONT * tw_wavefronts(&how, width, self->threads.lane_bits));
 }
@@ -127,7 +128,7 @@ static int64_t access_cost(const tw_pricing *self, const tw_op *op, const tw_lay
         lines *= distance >= TW_LINE_BYTES ? 2 : 1;
         sectors *= distance >= SECTOR_BYTES ? 2 : 1;
     }
-    int64_t each = 2 + CACHE_LINE * lines;
+    int64_t each = GLOBAL_ACCESS + CACHE_LINE * lines;
     if (realigns)
         each = 2 * each + REALIGNMENT;
     if (tw_op_has(op, TW_OP_WRITES) && lanes * length * bytes < sectors * SECTOR_BYTES)
@@ -181,8 +182,15 @@ static int64_t read_cost(const tw_pricing *self, const tw_op *mma, const tw_mma_
                          const tw_bit_map *offsets) {
     tw_layout fragment = tw_fragment_layout(self->gpu->target, mma, layout, side);
     int width = tw_element_bits(mma->operands[side]->type);
-    if (mma->attributes.unit == TW_UNIT_WARP)
-        return tw_shared_cost(self, offsets, &fragment, width);
+    if (mma->attributes.unit == TW_UNIT_WARP) {
+        /* An instruction wants neighbours along K in each word, and the first factor's words from two rows in turn.
+         * Whatever arrives otherwise is moved once more. */
+        tw_transfer how = tw_plan_transfer(offsets, &fragment, width, 0, true, 0);
+        bool is_packed = width == 32 || (how.bit_count && (how.bits[0] & tw_depth_mask(mma, side)));
+        bool is_in_order = how.matrices || side == 1 || width << how.bit_count <= 32;
+        return tw_shared_cost(self, offsets, &fragment, width) +
+               (is_packed && is_in_order ? 0 : words_in(tw_register_count(&fragment), width));
+    }
     if (mma->attributes.unit == TW_UNIT_THREAD) /* many lanes read the same word */
         return words_in(tw_register_count(&fragment), width);
     /* The warps of a warpgroup read the second factor together, once for each instruction's worth of rows. */

@@ -66,9 +66,13 @@ void tw_deduplicate_loads(tw_gpu *gpu);
 void tw_legalise(tw_gpu *gpu);
 void tw_choose_warps(tw_gpu *gpu);
 void tw_split_tiles(tw_gpu *gpu);
+void tw_swap_factors(tw_gpu *gpu);
 void tw_select_mma(tw_gpu *gpu);
+void tw_skip_masks(tw_gpu *gpu);
+void tw_hoist_dots(tw_gpu *gpu);
 void tw_order_programs(tw_gpu *gpu);
 void tw_coalesce(tw_gpu *gpu);
+void tw_defer_sums(tw_gpu *gpu);
 void tw_pipeline_loads(tw_gpu *gpu);
 void tw_warp_specialise(tw_gpu *gpu);
 void tw_software_pipeline(tw_gpu *gpu);
@@ -87,13 +91,13 @@ void tw_insert_barriers(tw_gpu *gpu);
 void tw_add_ping_pong(tw_gpu *gpu);
 void tw_keep_loops_rolled(tw_gpu *gpu);
 void tw_share_registers(tw_gpu *gpu);
+void tw_mark_hoisting(tw_gpu *gpu);
+void tw_pack_programs(tw_gpu *gpu);
 /* Changes nothing, and fails unless every pair of conflicting accesses is ordered. */
 void tw_check_order(tw_gpu *gpu);
 
 /* Fails unless the layouts that ops have been given agree with their operands'. */
 void tw_verify_places(const tw_gpu *gpu, tw_status status);
 void tw_require_form(const tw_gpu *gpu, const tw_gpu_pass *pass);
-
-int tw_knob(const char *name, int otherwise);
 
 #endif

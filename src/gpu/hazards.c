@@ -4,6 +4,8 @@
 
 #include "gpu/mma.h"
 
+enum { DEEPEST_OFFSET = 6 }; /* of the ops that are followed back from an address */
+
 /* An address that comes from memory may be any parameter's. */
 static tw_origins reached_by(const tw_origins *origins, const tw_op *view) {
     tw_origins reached = tw_origins_of_view(origins, view);
@@ -141,6 +143,22 @@ static const tw_value *tiling_origin(const tw_facts *facts, const tw_view *view)
     return base;
 }
 
+/* Whether a pointer or an offset changes only by whole tiles of `span` elements from one trip to another. */
+static bool moves_by_tiles(const tw_facts *facts, const tw_value *value, const tw_op *loop, int64_t span, int depth) {
+    if (!tw_value_is_inside(value, loop) || (!tw_is_pointer(value->type) && facts[value->id].divisor >= span))
+        return true;
+    const tw_op *op = value->op;
+    if (!op || depth == DEEPEST_OFFSET)
+        return false;
+    if (op->opcode == TW_OP_MUL && op->operands[1]->kind == TW_VALUE_CONSTANT) {
+        int64_t factor = facts[op->operands[1]->id].divisor;
+        return moves_by_tiles(facts, op->operands[0], loop, (span + factor - 1) / factor, depth + 1);
+    }
+    return (op->opcode == TW_OP_OFFSET || op->opcode == TW_OP_ADD) &&
+           moves_by_tiles(facts, op->operands[0], loop, span, depth + 1) &&
+           moves_by_tiles(facts, op->operands[1], loop, span, depth + 1);
+}
+
 /* Whether each address is touched by one thread only, and by the same in both ops. */
 static bool threads_agree(const tw_hazard_analysis *self, const tw_op *first, const tw_op *second,
                           const tw_op *loop_or_null) {
@@ -154,7 +172,10 @@ static bool threads_agree(const tw_hazard_analysis *self, const tw_op *first, co
     for (int axis = 0; axis < one.type.rank && loop_or_null; axis++)
         if (tw_value_is_inside(one.stride[axis], loop_or_null))
             return false;
-    if (loop_or_null && (tw_value_is_inside(origin, loop_or_null) || tw_value_is_inside(one.offsets, loop_or_null)))
+    if (loop_or_null && tw_value_is_inside(origin, loop_or_null) &&
+        !(span_of(&one) && moves_by_tiles(self->facts, origin, loop_or_null, span_of(&one), 0)))
+        return false;
+    if (loop_or_null && tw_value_is_inside(one.offsets, loop_or_null))
         return false;
     /* Every holder of an element reads it, but only the first writes. */
     return (tw_op_has(first, TW_OP_WRITES) && tw_op_has(second, TW_OP_WRITES)) ||

@@ -438,6 +438,5 @@ void tw_search_layouts(tw_layout_graph *graph) {
         least = tw_min(least, cost);
     }
     guess(&self, best);
-    if (tw_knob("search", 1))
-        improve(&self);
+    improve(&self);
 }

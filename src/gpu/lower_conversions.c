@@ -43,18 +43,26 @@ static void share_barrier(lowering *self, tw_op *store, tw_op *load) {
         self->small_read = load;
 }
 
+/* The index bits that one round covers. Rounds are best told apart by registers of both layouts, so that every thread
+ * works in each, but not by those that make up the reader's vectors. */
+static uint32_t bits_of_round(const tw_layout *from, const tw_layout *to, tw_threads threads, int bytes, int limit) {
+    uint32_t all = tw_all_bits(from->bits), read = tw_register_mask(to);
+    uint32_t vector = read & (tw_lowest_bit(~read) - 1) & (uint32_t)(TW_VECTOR_BYTES / bytes - 1);
+    /* Rounds within a warp pass only its own barriers, and so are cheaper than the memory that they save. */
+    int wanted = limit;
+    if (tw_can_shuffle(from, to, threads.lane_bits) && !(tw_copy_bits(from, threads.bits) >> threads.lane_bits))
+        wanted = (int)tw_min(limit, tw_max(WARP_BYTES << (threads.bits - threads.lane_bits), TW_LEAST_SCRATCH));
+    uint32_t bits = shrink(all, tw_register_mask(from) & read & ~vector, bytes, wanted);
+    return shrink(shrink(bits, tw_register_mask(from) & ~vector, bytes, limit), all, bytes, limit);
+}
+
 static tw_value *exchange(lowering *self, tw_cursor *cursor, tw_value *value, const tw_layout *to, int position) {
     tw_value *tile = tw_build_storable(cursor, value), *result = NULL;
     tw_layout from = tw_layout_of(tile);
     int bytes = tw_element_bytes(tile->type);
     int limit = (int)tw_min(tw_max(self->budget - self->bytes_in_use[position], TW_LEAST_SCRATCH), TW_MOST_SCRATCH);
-    /* Rounds within a warp pass only its own barriers, and so are cheaper than the memory that they save. */
-    tw_threads threads = tw_threads_at(self->gpu, cursor->before);
-    if (tw_can_shuffle(&from, to, threads.lane_bits) && !(tw_copy_bits(&from, threads.bits) >> threads.lane_bits))
-        limit = (int)tw_min(limit, tw_max(WARP_BYTES << (threads.bits - threads.lane_bits), TW_LEAST_SCRATCH));
     uint32_t all = tw_all_bits(from.bits);
-    uint32_t bits =
-        shrink(shrink(all, tw_register_mask(&from) & tw_register_mask(to), bytes, limit), all, bytes, limit);
+    uint32_t bits = bits_of_round(&from, to, tw_threads_at(self->gpu, cursor->before), bytes, limit);
     tw_bit_map offsets = tw_exchange_offsets(&from, to, bits, bytes, self->gpu->target->lane_bits);
     tw_value *buffer = tw_build_buffer(cursor, tile->type, &offsets);
     TW_EACH_SUBSET (part, all ^ bits) {

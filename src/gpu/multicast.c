@@ -85,8 +85,7 @@ static bool is_worth_sharing(const tw_facts *facts, const tw_op *copy) {
         return false;
     const tw_value *stride = view.stride[row_axis];
     int64_t divisor = facts[stride->id].divisor;
-    return tw_knob("pairs", 1) == 2 ||
-           (divisor * bytes < TW_LINE_BYTES && (stride->kind == TW_VALUE_CONSTANT || divisor < LARGEST_PROMISE));
+    return divisor * bytes < TW_LINE_BYTES && (stride->kind == TW_VALUE_CONSTANT || divisor < LARGEST_PROMISE);
 }
 
 static void share(tw_function *function, tw_op *copy, tw_value *test, int map_number) {
@@ -103,7 +102,7 @@ static void share(tw_function *function, tw_op *copy, tw_value *test, int map_nu
 void tw_add_multicast(tw_gpu *gpu) {
     tw_function *function = gpu->function;
     const tw_op *roles = tw_roles_of(function);
-    if (!roles || !gpu->target->has_multicast || !tw_contains(roles, TW_OP_BLOCK_ID) || !tw_knob("pairs", 1))
+    if (!roles || !gpu->target->has_multicast || !tw_contains(roles, TW_OP_BLOCK_ID))
         return;
     const tw_facts *facts = tw_analyse_facts(function);
     TW_LIST(tw_op *) copies = {0};

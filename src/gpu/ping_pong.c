@@ -9,6 +9,8 @@
  */
 #include "gpu/queries.h"
 
+enum { FEWEST_COLUMNS = 64 }; /* a narrower dot is over before a turn can be passed */
+
 static void add_turn(tw_function *function, tw_op *before, tw_turn turn) {
     tw_cursor cursor = tw_cursor_before(function, before);
     tw_emit_op(&cursor, TW_OP_PING_PONG, NULL, 0, &(tw_attributes){.turn = turn});
@@ -18,7 +20,8 @@ static void add_turn(tw_function *function, tw_op *before, tw_turn turn) {
 static bool alternates(const tw_op *loop) {
     bool uses_result = false;
     TW_EACH_OP (op, loop->regions[0]) {
-        if (op->opcode == TW_OP_MMA_ASYNC && !tw_stage_of(op->operands[1]))
+        if (op->opcode == TW_OP_MMA_ASYNC &&
+            (!tw_stage_of(op->operands[1]) || op->results[0]->type.shape[1] < FEWEST_COLUMNS))
             return false;
         for (int index = 0; index < op->operand_count && op->opcode != TW_OP_YIELD; index++)
             uses_result |= tw_defined_by(op->operands[index], TW_OP_MMA_ASYNC) && op->opcode != TW_OP_MMA_ASYNC;
@@ -46,7 +49,7 @@ static void take_turns(tw_function *function, tw_op *loop) {
 void tw_add_ping_pong(tw_gpu *gpu) {
     const tw_op *roles = tw_roles_of(gpu->function);
     const tw_matrix_unit *unit = gpu->target->warpgroup_unit;
-    if (!roles || !unit || gpu->function->warps != 2 * unit->warps || !tw_knob("ping", 1))
+    if (!roles || !unit || gpu->function->warps != 2 * unit->warps)
         return;
     bool is_used = false;
     TW_WALK (op, roles->regions[0]) {

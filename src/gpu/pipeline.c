@@ -1,5 +1,4 @@
 /* pipeline.c: the GPU's passes, in the order in which they run. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "gpu/queries.h"
@@ -25,13 +24,11 @@ static void expand_division(tw_gpu *gpu) {
 }
 
 static void load_ahead(tw_gpu *gpu) {
-    if (tw_knob("ahead", 1))
-        tw_load_ahead(gpu->function, 1 << tw_consumer_threads(gpu).bits);
+    tw_load_ahead(gpu->function, 1 << tw_consumer_threads(gpu).bits);
 }
 
 static void hoist_loads(tw_gpu *gpu) {
-    if (tw_knob("hoist", 1))
-        tw_hoist_loads(gpu->function, 1 << tw_consumer_threads(gpu).bits);
+    tw_hoist_loads(gpu->function, 1 << tw_consumer_threads(gpu).bits);
 }
 
 /* clang-format off */
@@ -49,9 +46,13 @@ const tw_gpu_pass tw_gpu_pipeline[] = {
     {"split_tiles",       TW_FORM_PADDED,    tw_split_tiles},
     {"hoist_loads",       TW_FORM_VIEWS,     hoist_loads},
     {"load_ahead",        TW_FORM_VIEWS,     load_ahead},
+    {"swap_factors",      TW_FORM_PADDED,    tw_swap_factors},
     {"select_mma",        TW_FORM_PADDED,    tw_select_mma},
+    {"hoist_dots",        TW_FORM_SELECTED,  tw_hoist_dots},
+    {"skip_masks",        TW_FORM_SELECTED,  tw_skip_masks},
     {"order_programs",    TW_FORM_SELECTED,  tw_order_programs},
     {"coalesce",          TW_FORM_SELECTED,  tw_coalesce},
+    {"defer_sums",        TW_FORM_COALESCED, tw_defer_sums},
     /* Hide the latency of global memory. */
     {"pipeline_loads",    TW_FORM_COALESCED, tw_pipeline_loads},
     {"warp_specialise",   TW_FORM_COALESCED, tw_warp_specialise},
@@ -73,18 +74,12 @@ const tw_gpu_pass tw_gpu_pipeline[] = {
     {"ping_pong",         TW_FORM_PLACED,    tw_add_ping_pong},
     {"keep_loops_rolled", TW_FORM_PLACED,    tw_keep_loops_rolled},
     {"share_registers",   TW_FORM_PLACED,    tw_share_registers},
+    {"mark_hoisting",     TW_FORM_PLACED,    tw_mark_hoisting},
+    {"pack_programs",     TW_FORM_PLACED,    tw_pack_programs},
     {"check_order",       TW_FORM_PLACED,    tw_check_order},
     {0}
 };
 /* clang-format on */
-
-int tw_knob(const char *name, int otherwise) {
-    const char *all = getenv("TW_KNOBS");
-    for (const char *found = all; found && (found = strstr(found, name)); found++)
-        if ((found == all || found[-1] == ',') && found[strlen(name)] == '=')
-            return atoi(found + strlen(name) + 1);
-    return otherwise;
-}
 
 const tw_gpu_pass *tw_gpu_pass_named(const char *name) {
     for (const tw_gpu_pass *pass = tw_gpu_pipeline; pass->name; pass++)

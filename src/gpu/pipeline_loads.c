@@ -140,6 +140,6 @@ void tw_pipeline_loads(tw_gpu *gpu) {
         add_gates(&self);
     tw_apply_replacements(function);
     if (self.is_persistent)
-        tw_loop_over_programs(function, tw_after_rings(function));
+        tw_loop_over_programs(function, tw_after_rings(function), self.is_uneven);
     tw_remove_dead_code(function);
 }

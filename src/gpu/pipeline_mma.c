@@ -115,7 +115,7 @@ static tw_value *copy_trip(const rotation *self, tw_cursor *cursor, tw_value *tr
     for (int index = 0; index < loop->result_count; index++)
         map[tw_carried_by(loop, index).argument->id] = state[index];
     /* A stage that is held from the last trip is the sooner released for its dot going first. */
-    const tw_op *place = self->holds_stage || !tw_knob("after", 1) ? body->first : self->first->next;
+    const tw_op *place = self->holds_stage ? body->first : self->first->next;
     for (const tw_op *op = body->first; op != body->last; op = op->next) {
         if (op == place && follows_trip)
             map[sums->id] = copy_deferred(self, cursor, state + loop->result_count);
@@ -191,7 +191,7 @@ static void rotate(const rotation *self) {
 void tw_pipeline_mma(tw_gpu *gpu) {
     tw_function *function = gpu->function;
     const tw_op *roles = tw_roles_of(function);
-    if (!roles || !tw_knob("defer", 1))
+    if (!roles)
         return;
     const tw_facts *facts = tw_analyse_facts(function);
     int threads = 1 << tw_consumer_threads(gpu).bits;
@@ -209,7 +209,7 @@ void tw_pipeline_mma(tw_gpu *gpu) {
         if (!find_dots(&self, tw_count_uses(function)) || !choose_deferred(&self))
             continue;
         tw_type factor = self.last->operands[0]->type;
-        if (tw_element_count(factor) * tw_element_bytes(factor) / 4 / threads <= spare + tw_knob("spare", 0))
+        if (tw_element_count(factor) * tw_element_bytes(factor) / 4 / threads <= spare)
             rotate(&self);
     }
     tw_remove_dead_code(function);

@@ -6,9 +6,9 @@
 #include "gpu/motion.h"
 #include "passes/passes.h"
 
-enum { SMALLEST_BYTES = 2048, LARGE_BYTES = 32768, MOST_PREFETCHES = 32 };
+enum { SMALLEST_BYTES = 2048, LARGE_BYTES = 32768, MOST_PREFETCHES = 32, FEW_PROGRAMS = 768 };
 
-static void prefetch_after(const tw_gpu *gpu, tw_op *load, const tw_op *loop) {
+static void prefetch_after(const tw_gpu *gpu, tw_op *load, const tw_op *loop, tw_value *is_grid_small) {
     tw_function *function = gpu->function;
     tw_cursor cursor = tw_cursor_before(function, load->next);
     tw_value *next = tw_emit_with_integer(&cursor, TW_OP_ADD, loop->regions[0]->arguments.items[0], 1);
@@ -18,6 +18,7 @@ static void prefetch_after(const tw_gpu *gpu, tw_op *load, const tw_op *loop) {
     cursor.before = prefetch;
     tw_view view = tw_view_of(prefetch);
     tw_value *exists = tw_emit_binary(&cursor, TW_OP_LT, next, loop->operands[0]);
+    exists = tw_emit_binary(&cursor, TW_OP_AND, exists, is_grid_small);
     prefetch->operands[TW_VIEW_AXES + 2] =
         tw_emit_ternary(&cursor, TW_OP_SELECT, exists, view.end[0], tw_integer_constant(function, TW_I32, 0));
     int line = TW_LINE_BYTES / tw_element_bytes(view.type);
@@ -26,29 +27,49 @@ static void prefetch_after(const tw_gpu *gpu, tw_op *load, const tw_op *loop) {
     tw_fix_access_layout(&cursor, prefetch, &layout);
 }
 
-static bool is_worth_prefetching(tw_function *function, const tw_op *op) {
+static bool can_prefetch(tw_function *function, const tw_op *op) {
     const tw_op *loop = op->parent->owner;
     if (op->opcode != TW_OP_VIEW_LOAD || !op->results[0]->type.rank || tw_is_volatile(op) || !loop ||
         loop->opcode != TW_OP_FOR)
         return false;
     tw_view view = tw_view_of(op);
-    int axis = op->attributes.axis, bytes = tw_element_bytes(view.type);
-    if (!tw_is_integer_constant(view.stride[axis], 1) || view.type.shape[axis] * bytes < TW_LINE_BYTES ||
-        tw_element_count(view.type) * bytes < SMALLEST_BYTES || !tw_value_is_inside(view.base, loop) ||
-        view.offsets->type.rank || view.mask->type.rank)
-        return false;
-    /* A loop that only reads small tiles has enough neighbours to keep memory busy, and a prefetch slows it. */
-    return (tw_element_count(view.type) * bytes >= LARGE_BYTES || tw_touches_memory(loop, TW_OP_WRITES)) &&
+    int axis = op->attributes.axis;
+    return tw_is_integer_constant(view.stride[axis], 1) &&
+           view.type.shape[axis] * tw_element_bytes(view.type) >= TW_LINE_BYTES &&
+           tw_value_is_inside(view.base, loop) && !view.offsets->type.rank && !view.mask->type.rank &&
            tw_follows_from_trip(function, op, loop);
+}
+
+/* A loop that only reads small tiles has enough neighbours to keep memory busy, and a prefetch slows it. */
+static bool is_large(const tw_op *load) {
+    int64_t bytes = tw_element_count(load->results[0]->type) * tw_element_bytes(load->results[0]->type);
+    return bytes >= (tw_touches_memory(load->parent->owner, TW_OP_WRITES) ? SMALLEST_BYTES : LARGE_BYTES);
+}
+
+/* A large grid has other blocks to fill the wait, and its prefetches would evict one another. */
+static tw_value *build_grid_test(tw_function *function) {
+    tw_cursor cursor = tw_cursor_before(function, tw_after_rings(function));
+    tw_value *programs = tw_integer_constant(function, TW_I64, 1);
+    for (int axis = 0; axis < 3; axis++) {
+        tw_value *count =
+            tw_emit(&cursor, TW_OP_PROGRAM_COUNT, tw_scalar_type(TW_I32), NULL, 0, &(tw_attributes){.axis = axis});
+        programs = tw_emit_binary(&cursor, TW_OP_MUL, programs, tw_emit_convert(&cursor, count, TW_I64));
+    }
+    return tw_emit_with_integer(&cursor, TW_OP_LE, programs, FEW_PROGRAMS);
 }
 
 void tw_add_prefetches(tw_gpu *gpu) {
     int count = 0;
-    if (tw_roles_of(gpu->function) || !tw_knob("pref", 1))
+    tw_value *is_grid_small = NULL;
+    if (tw_roles_of(gpu->function))
         return;
+    const tw_op *prefetching = NULL; /* a small load that follows a large one would be the trip's only wait */
     TW_WALK (op, gpu->function->body) {
-        if (count < MOST_PREFETCHES && is_worth_prefetching(gpu->function, op)) {
-            prefetch_after(gpu, op, op->parent->owner);
+        if (count < MOST_PREFETCHES && can_prefetch(gpu->function, op) &&
+            (op->parent->owner == prefetching || is_large(op))) {
+            prefetching = op->parent->owner;
+            is_grid_small = is_grid_small ? is_grid_small : build_grid_test(gpu->function);
+            prefetch_after(gpu, op, prefetching, is_grid_small);
             count++;
         }
     }

@@ -12,11 +12,13 @@
 
 enum { GRID_AXES = 3, RISES = 1, FALLS = 2, TREND_DEPTH = 12 };
 
-/* Programs that may wait for each other must start in their own order, each on its own block. Those that print or
- * report are named by their block's position. */
-static bool may_be_rearranged(const tw_function *function) {
+bool tw_shows_order(const tw_op *op) {
+    return tw_synchronises(op) || op->opcode == TW_OP_PRINT || op->opcode == TW_OP_REPORT;
+}
+
+bool tw_programs_may_be_rearranged(const tw_function *function) {
     TW_WALK (op, function->body)
-        if (tw_synchronises(op) || op->opcode == TW_OP_PRINT || op->opcode == TW_OP_REPORT)
+        if (tw_shows_order(op))
             return false;
     return true;
 }
@@ -65,7 +67,7 @@ void tw_order_programs(tw_gpu *gpu) {
         for (int axis = 0; axis < GRID_AXES; axis++)
             trends[axis] |= trend_of(facts, op->operands[0], axis, 0);
     }
-    if (!may_be_rearranged(function))
+    if (!tw_programs_may_be_rearranged(function))
         return;
     tw_op *first = function->body->first;
     tw_cursor cursor = tw_cursor_before(function, first);
@@ -81,19 +83,21 @@ void tw_order_programs(tw_gpu *gpu) {
     renumber_programs(function, first, numbers);
 }
 
-bool tw_programs_are_alike(tw_function *function) {
+tw_balance tw_balance_of(tw_function *function) {
     bool *varies = TW_NEW(function->arena, bool, function->value_count);
     TW_WALK (op, function->body)
         if (op->opcode == TW_OP_PROGRAM_ID || (op->opcode == TW_OP_VIEW_LOAD && !op->attributes.is_early))
             varies[op->results[0]->id] = true;
     tw_spread_forward(function, varies, NULL);
-    TW_WALK (op, function->body)
-        if (tw_knob("exits", 0)
-                ? (op->opcode == TW_OP_REPEAT || (op->opcode == TW_OP_FOR && varies[op->operands[0]->id])) &&
-                      tw_contains(op, TW_OP_MMA)
-                : tw_is_mma(op) && tw_is_controlled_by(op, varies))
-            return false;
-    return may_be_rearranged(function);
+    tw_balance balance = TW_PROGRAMS_ALIKE;
+    TW_WALK (op, function->body) {
+        if (tw_is_mma(op) && tw_is_controlled_by(op, varies))
+            balance = TW_PROGRAMS_MAY_SKIP;
+        bool trips_vary = op->opcode == TW_OP_REPEAT || (op->opcode == TW_OP_FOR && varies[op->operands[0]->id]);
+        if (trips_vary && tw_contains(op, TW_OP_MMA))
+            return TW_PROGRAMS_UNLIKE;
+    }
+    return balance;
 }
 
 static tw_value *unsigned_grid_value(tw_cursor *cursor, tw_opcode opcode, int axis) {
@@ -101,7 +105,7 @@ static tw_value *unsigned_grid_value(tw_cursor *cursor, tw_opcode opcode, int ax
 }
 
 /* A block that only completes a cluster has no program. */
-void tw_loop_over_programs(tw_function *function, tw_op *first) {
+void tw_loop_over_programs(tw_function *function, tw_op *first, bool is_uneven) {
     tw_cursor cursor = tw_cursor_before(function, first), inside;
     tw_value *block = unsigned_grid_value(&cursor, TW_OP_BLOCK_ID, 0),
              *blocks = unsigned_grid_value(&cursor, TW_OP_BLOCK_COUNT, 0);
@@ -113,6 +117,7 @@ void tw_loop_over_programs(tw_function *function, tw_op *first) {
     tw_value *padded = tw_emit_with_integer(&cursor, TW_OP_SUB, tw_emit_binary(&cursor, TW_OP_ADD, total, blocks), 1);
     tw_value *count = tw_emit_binary(&cursor, TW_OP_DIV, tw_emit_binary(&cursor, TW_OP_SUB, padded, block), blocks);
     tw_op *loop = tw_build_for(&cursor, tw_emit_convert(&cursor, count, TW_I32), TW_TRIPS_PROGRAMS, &inside);
+    loop->attributes.is_uneven = is_uneven;
     tw_value *trip = tw_emit_convert(&inside, loop->regions[0]->arguments.items[0], TW_U32);
     tw_value *rest = tw_emit_binary(&inside, TW_OP_ADD, tw_emit_binary(&inside, TW_OP_MUL, trip, blocks), block);
     for (int axis = 0; axis < GRID_AXES; axis++) {

@@ -6,8 +6,8 @@ enum {
     DEEPEST = 16,
     SHALLOWEST = 2,        /* a dot that runs on into the next trip holds one buffer while it waits for the next */
     DEEPEST_UNASKED = 8,   /* for small tiles */
-    LATENCY_BYTES = 65536, /* in flight, to cover the time that memory takes to answer */
-    BUSY_WARPS = 12,       /* on a multiprocessor: beyond these, loading further ahead gains more than another block */
+    LATENCY_BYTES = 16384, /* in flight for each warp, to cover the time that memory takes to answer */
+    BUSY_WARPS = 16,       /* on a multiprocessor: beyond these, loading further ahead gains more than another block */
     SCRATCH_PER_WARP = 2048,
     LARGEST_CROWDED_BLOCK = 4 /* warps. A larger block of dots has the registers of a multiprocessor to itself */
 };
@@ -27,7 +27,7 @@ static int64_t fill_count(const tw_staging *self, const tw_stage *stage) {
 
 static int depth_of(const tw_staging *self, const tw_stage *stage, int shallowest, int deepest) {
     if (!stage->loop)
-        return self->is_persistent ? tw_knob("once_depth", 1) : 1;
+        return 1;
     int64_t depth = tw_max(tw_min(stages_asked(self, stage), deepest), shallowest);
     /* Without a producer, nothing is loaded ahead from one run of the loop to the next. */
     if (stage->loop->opcode == TW_OP_FOR &&
@@ -114,8 +114,9 @@ static int depth_within(tw_staging *self, int limit, int shallowest) {
 
 /* Rings of small tiles are made deeper than was asked, while they stay small. Returns the bytes of all. */
 static int deepen(tw_staging *self, int depth) {
-    int64_t small =
-        tw_min(tw_min(tw_knob("latency", LATENCY_BYTES), self->gpu->options->shared_limit / 3), self->gpu->ring_limit);
+    const tw_gpu *gpu = self->gpu;
+    int64_t in_flight = tw_min(gpu->function->warps, LARGEST_CROWDED_BLOCK) * LATENCY_BYTES;
+    int64_t small = tw_min(tw_min(in_flight, gpu->options->shared_limit / 3), gpu->ring_limit);
     for (int shallowest = DEEPEST_UNASKED; shallowest > SHALLOWEST; shallowest--)
         if (give_rings(self, shallowest, depth) <= small)
             return give_rings(self, shallowest, depth);
@@ -123,16 +124,22 @@ static int deepen(tw_staging *self, int depth) {
 }
 
 /* A block that has its multiprocessor to itself has no other block to hide its start and its end behind. So it loops
- * over the programs, and its producer loads for the next while its consumers finish the last. */
+ * over the programs, and its producer loads for the next while its consumers finish the last. So does a small
+ * block whose programs may skip their work: each starts with a chain of loads that say what it is to do. */
 static bool try_persistence(tw_staging *self) {
     tw_gpu *gpu = self->gpu;
-    if (!gpu->may_persist || !tw_programs_are_alike(gpu->function))
+    tw_balance balance = tw_balance_of(gpu->function);
+    if (!gpu->may_persist || balance == TW_PROGRAMS_UNLIKE || !tw_programs_may_be_rearranged(gpu->function))
+        return false;
+    self->is_uneven = balance == TW_PROGRAMS_MAY_SKIP;
+    bool is_large = gpu->function->warps > LARGEST_CROWDED_BLOCK;
+    if (self->is_uneven && is_large)
         return false;
     self->is_persistent = true;
     int depth = depth_within(self, gpu->ring_limit, SHALLOWEST), bytes = depth ? deepen(self, depth) : 0;
-    bool is_alone =
-        tw_blocks_by_shared(gpu, bytes) < 2 || gpu->function->warps > LARGEST_CROWDED_BLOCK || tw_knob("persist", 0);
-    self->is_persistent = depth >= depth_wanted(self) && is_alone && bytes + TW_LEAST_SCRATCH <= gpu->ring_limit;
+    bool is_alone = tw_blocks_by_shared(gpu, bytes) < 2 || is_large;
+    self->is_persistent =
+        depth >= depth_wanted(self) && (is_alone || self->is_uneven) && bytes + TW_LEAST_SCRATCH <= gpu->ring_limit;
     return self->is_persistent;
 }
 
@@ -153,7 +160,7 @@ static int busy_blocks(const tw_staging *self) {
     bool *stays_shared = TW_NEW(gpu->arena, bool, gpu->function->value_count);
     for (int id = 0; id < gpu->function->value_count; id++)
         stays_shared[id] = self->by_value[id] && !self->by_value[id]->first_read;
-    int64_t enough = tw_max(tw_knob("busy", BUSY_WARPS) / gpu->function->warps, 2);
+    int64_t enough = tw_max(BUSY_WARPS / gpu->function->warps, 2);
     return (int)tw_min(tw_blocks_by_registers(gpu, tw_estimate_registers(gpu, stays_shared)), enough);
 }
 
@@ -171,7 +178,7 @@ static void size_for_own_warps(tw_staging *self) {
     int depth = 0, budget = 0, scratch = (int)tw_min(gpu->function->warps * SCRATCH_PER_WARP, TW_LEAST_SCRATCH);
     for (int blocks = busy_blocks(self); blocks > 0 && !depth; blocks--) {
         budget = (int)tw_min(tw_shared_budget(gpu, blocks) - scratch, gpu->ring_limit);
-        depth = depth_within(self, budget, blocks > tw_knob("crowd", 2) ? SHALLOWEST : 1);
+        depth = depth_within(self, budget, blocks > 2 ? SHALLOWEST : 1);
     }
     if (give_rings(self, 1, DEEPEST) > gpu->ring_limit)
         gpu->stages = (int)tw_max(depth, 1);

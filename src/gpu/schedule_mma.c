@@ -175,20 +175,20 @@ static bool needs_finished(const tw_op *op, const flight *group) {
            (op->opcode == TW_OP_BARRIER && op->attributes.among == TW_AMONG_BLOCK);
 }
 
-/* Dots run on past a branch or a loop that only fills stages. */
-static bool only_fills(const tw_op *op) {
+/* Dots run on past a branch that only computes, and past a branch or a loop that only fills stages. */
+static bool lets_dots_run(const tw_op *op) {
     for (int side = 0; side < tw_op_table[op->opcode].region_count; side++)
         TW_WALK (nested, op->regions[side])
             if (!tw_is_fill(nested) && !tw_op_has(nested, TW_OP_IS_PURE) && !tw_is_control(nested) &&
                 nested->opcode != TW_OP_YIELD)
                 return false;
-    return !op->result_count;
+    return op->opcode == TW_OP_IF || !op->result_count;
 }
 
 /* How many of the oldest flights must be over before `op`. */
 static int count_needed(const scheduler *self, const tw_op *op) {
     int count = self->flights.count;
-    if (count && tw_is_control(op) && !only_fills(op))
+    if (count && tw_is_control(op) && !lets_dots_run(op))
         return count;
     for (; count; count--) {
         const flight *group = &self->flights.items[count - 1];

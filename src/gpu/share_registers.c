@@ -12,6 +12,7 @@ enum {
     GRANULE = 8,
     MOST_BLOCKS = 3,
     WORKING_REGISTERS = 48, /* of a consumer, beside its tiles */
+    AMPLE_CONSUMER = 200,   /* beyond which the estimate counts tiles that are never whole at once */
     LEAST_PRODUCER = 24,    /* enough for TMA copies alone */
     USUAL_PRODUCER = 40,
     MOST_PRODUCER = 104,    /* for addresses, and tiles on their way through registers */
@@ -36,11 +37,14 @@ static int sums_in(const tw_region *region) {
 static needs find_needs(const tw_gpu *gpu) {
     needs found = {0};
     TW_WALK (op, gpu->function->body) {
-        for (int side = 0; side < tw_op_table[op->opcode].region_count; side++)
+        /* A branch around a loop holds that loop's first and last trips, which are not under way together. */
+        bool is_peeled = op->opcode == TW_OP_IF && tw_contains(op, TW_OP_FOR);
+        for (int side = 0; side < tw_op_table[op->opcode].region_count && !is_peeled; side++)
             found.consumer = (int)tw_max(found.consumer, sums_in(op->regions[side]) + WORKING_REGISTERS);
         if (op->opcode == TW_OP_MMA_ASYNC)
             found.widest_sums = (int)tw_max(found.widest_sums, tw_instruction_columns(gpu, op) / 2);
-        found.copies_by_threads |= op->opcode == TW_OP_RING_ALLOC && !op->attributes.by_tma;
+        found.copies_by_threads |= (op->opcode == TW_OP_RING_ALLOC && !op->attributes.by_tma) ||
+                                   (op->opcode == TW_OP_ASYNC_COPY && op->operands[TW_VIEW_OFFSETS]->type.rank);
         found.makes_calls |= op->opcode == TW_OP_EXTERN || op->opcode == TW_OP_PRINT || op->opcode == TW_OP_ASSERT ||
                              (op->opcode == TW_OP_CALL && !gpu->target->expands_inline(op));
     }
@@ -63,13 +67,15 @@ void tw_share_registers(tw_gpu *gpu) {
     /* A called function assumes the registers that the kernel was launched with. */
     int most =
         wanted.makes_calls ? 0 : (int)tw_min(tw_blocks_by_shared(gpu, tw_shared_bytes(gpu->function)), MOST_BLOCKS);
+    int64_t least = tw_min(tw_round_up(tw_estimate_registers(gpu, NULL), GRANULE), AMPLE_CONSUMER);
     for (int blocks = most; blocks > 0; blocks--) {
         int at_launch = whole_granules(target->registers / (threads * blocks)), all = at_launch * threads,
             producer = USUAL_PRODUCER;
         if (at_launch > target->thread_registers)
             return;
         if (wanted.copies_by_threads) {
-            int spare = whole_granules((all - (wanted.consumer + CONSUMER_MARGIN) * consumers) / producers);
+            int spare = whole_granules(
+                (all - tw_max(wanted.consumer + CONSUMER_MARGIN, blocks > 1 ? least : 0) * consumers) / producers);
             producer = (int)tw_max(tw_min(spare, tw_min(at_launch, MOST_PRODUCER)), USUAL_PRODUCER);
         } else if (blocks == 2 && (all - producer * producers) / consumers < wanted.consumer) {
             producer = LEAST_PRODUCER;
@@ -77,8 +83,8 @@ void tw_share_registers(tw_gpu *gpu) {
         int consumer = whole_granules(tw_min((all - producer * producers) / consumers, target->thread_registers));
         /* A second block is worth falling a sixth short of the guess. */
         int enough = blocks == 2 ? wanted.consumer - wanted.consumer / 6 : wanted.consumer;
-        if (blocks == 1 ||
-            (consumer >= enough && at_launch >= wanted.widest_sums + INSTRUCTION_MARGIN && at_launch >= producer)) {
+        if (blocks == 1 || (consumer >= enough && consumer >= least &&
+                            at_launch >= wanted.widest_sums + INSTRUCTION_MARGIN && at_launch >= producer)) {
             roles->attributes.list[TW_REGISTERS_AT_LAUNCH] = at_launch;
             roles->attributes.list[TW_CONSUMER_REGISTERS] = consumer;
             roles->attributes.list[TW_PRODUCER_REGISTERS] = producer;

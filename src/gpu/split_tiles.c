@@ -19,7 +19,8 @@ enum {
     CHUNK_PER_THREAD = 8,
     FEWEST_CHUNKS = 4,
     MOST_PHASES = 4, /* each may read the row again */
-    MOST_OPS = 2048  /* in the region, which keeps the time linear */
+    STREAMING_REGISTERS = 64,
+    MOST_OPS = 2048 /* in the region, which keeps the time linear */
 };
 
 typedef struct splitter {
@@ -246,8 +247,11 @@ static bool split_region(tw_gpu *gpu, tw_region *region, const tw_pressure *pres
     self.phase_of = TW_NEW(gpu->arena, int, function->op_count);
     if (!find_phases(&self))
         return false;
-    if (self.phase_count > 1 ? (int64_t)live * threads <= gpu->target->registers * tw_knob("reread", 100) / 100
-                             : live <= tw_knob("stream", 64))
+    /* The estimate counts a chain of elementwise ops as whole tiles, so it must be well past the limit. A kernel that
+     * only streams a row through gains from smaller threads long before it would spill. */
+    bool would_spill = (int64_t)live * threads > gpu->target->registers + gpu->target->registers / 2 ||
+                       live > gpu->target->thread_registers;
+    if (!would_spill && (self.phase_count > 1 || region->owner || live <= STREAMING_REGISTERS))
         return false;
     TW_EACH_OP (op, region)
         if (tw_is_view_op(op) && self.phase_of[op->id] && op != self.last_sinks[self.phase_of[op->id]] &&
@@ -268,7 +272,7 @@ void tw_split_tiles(tw_gpu *gpu) {
         for (int side = 0; side < tw_op_table[op->opcode].region_count && tw_is_control(op); side++)
             TW_PUSH(gpu->arena, regions, op->regions[side]);
     bool has_split = false;
-    for (int index = regions.count - 1; index >= 0 && tw_knob("split", 1); index--)
+    for (int index = regions.count - 1; index >= 0; index--)
         has_split |= split_region(gpu, regions.items[index], &pressure, threads);
     if (!has_split)
         return;

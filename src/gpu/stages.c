@@ -12,8 +12,12 @@
 
 enum {
     SMALLEST_BYTES = 64,
-    LARGE_BYTES = 1024, /* a tile that is worth staging only to have it early */
-    SHORT_LOOP = 8,     /* trips */
+    LARGE_BYTES = 1024,  /* a tile that is worth staging only to have it early */
+    SHORT_LOOP = 8,      /* trips */
+    LIGHT_BYTES = 16384, /* of a dot's factors */
+    LIGHT_PRODUCTS = 64 * 64 * 64,
+    LEAST_TMA_BYTES = 4096,
+    WARPGROUP_WARPS = 4,
     MOST_LOADS = 64,
     LEAST_ASYNC_BYTES = 4
 };
@@ -37,29 +41,72 @@ static bool is_candidate(const chooser *self, const tw_op *op) {
 
 static bool suits_producer(const chooser *self, const tw_op *op) {
     return is_candidate(self, op) && !self->is_late[op->results[0]->id] &&
-           (self->is_factor[op->results[0]->id] || tw_is_beside_mma(op) ||
-            (tw_knob("all_staged", 0) && !tw_enclosing_loop(op) && bytes_of(op) >= LARGE_BYTES));
+           (self->is_factor[op->results[0]->id] || tw_is_beside_mma(op));
 }
 
 static bool runs_long(const tw_staging *plan, const tw_op *op) {
     int64_t trips = 1;
     for (const tw_op *loop = tw_enclosing_loop(op); loop; loop = tw_enclosing_loop(loop)) {
-        if (loop->opcode != TW_OP_FOR || plan->facts[loop->operands[0]->id].highest > tw_knob("short", SHORT_LOOP))
+        if (loop->opcode != TW_OP_FOR || plan->facts[loop->operands[0]->id].highest > SHORT_LOOP)
             return true;
         trips *= tw_max(plan->facts[loop->operands[0]->id].highest, 1);
-        if (trips > tw_knob("short", SHORT_LOOP))
+        if (trips > SHORT_LOOP)
             return true;
     }
     return false;
 }
 
+/* A loop with one small dot leaves room for many blocks, which hide one another's waits better than a producer does.
+ * Branches may have a dot each. */
+static bool is_light(const tw_op *loop) {
+    const tw_op *last = NULL;
+    int64_t bytes = 0, products = 0;
+    TW_WALK (op, loop->regions[0]) {
+        if (!tw_is_mma(op))
+            continue;
+        if (op->attributes.unit == TW_UNIT_THREAD || (last && last->parent == op->parent))
+            return false;
+        tw_type left = op->operands[0]->type;
+        products += tw_element_count(op->results[0]->type) * left.shape[left.rank - 1];
+        bytes += (tw_element_count(left) + tw_element_count(op->operands[1]->type)) * tw_element_bytes(left);
+        last = op;
+    }
+    return bytes <= LIGHT_BYTES && products <= LIGHT_PRODUCTS;
+}
+
+/* A warp that copies for itself must not wait for the data, so the copy must be a true asynchronous one. */
+static bool can_copy_asynchronously(const tw_staging *plan, const tw_op *load) {
+    tw_view view = tw_view_of(load);
+    int64_t run = tw_min(load->attributes.vector, plan->facts[view.begin[load->attributes.axis]->id].divisor);
+    return run * tw_element_bytes(view.type) >= LEAST_ASYNC_BYTES && tw_dead_elements_are_zero(&view);
+}
+
+static bool is_producer_asked_for(const tw_op *load) {
+    const tw_op *loop = tw_enclosing_loop(load);
+    while (loop && !loop->attributes.warp_specialise)
+        loop = tw_enclosing_loop(loop);
+    return loop;
+}
+
+/* Even in a light loop, only a producer can run ahead of a load whose address comes from another load, or of a factor
+ * that must pass through registers. */
+static bool needs_producer(const chooser *self, const tw_op *load) {
+    const tw_op *loop = tw_enclosing_loop(load);
+    if (is_producer_asked_for(load))
+        return true;
+    if (!runs_long(self->plan, load))
+        return false;
+    return !is_light(loop) ||
+           (load->parent->owner == loop && !tw_follows_from_trip(self->plan->gpu->function, load, loop)) ||
+           (self->is_factor[load->results[0]->id] && !can_copy_asynchronously(self->plan, load));
+}
+
 static bool wants_producer(const chooser *self) {
     const tw_gpu *gpu = self->plan->gpu;
-    if (tw_consumer_threads(gpu).bits == gpu->target->thread_bits ||
-        gpu->function->warps < tw_knob("producer_warps", 1))
+    if (tw_consumer_threads(gpu).bits == gpu->target->thread_bits)
         return false;
     TW_WALK (op, gpu->function->body)
-        if (suits_producer(self, op) && ((tw_is_beside_mma(op) && runs_long(self->plan, op)) || tw_knob("always", 0)))
+        if (suits_producer(self, op) && tw_is_beside_mma(op) && needs_producer(self, op))
             return true;
     return false;
 }
@@ -83,15 +130,8 @@ static bool can_overlap_work(const tw_staging *plan, tw_op *load) {
     return op != load;
 }
 
-/* A warp that copies for itself must not wait for the data, so the copy must be a true asynchronous one. */
 static bool suits_own_warps(const chooser *self, tw_op *op) {
-    if (!is_candidate(self, op))
-        return false;
-    tw_view view = tw_view_of(op);
-    int64_t run = tw_min(op->attributes.vector, self->plan->facts[view.begin[op->attributes.axis]->id].divisor);
-    if (run * tw_element_bytes(view.type) < LEAST_ASYNC_BYTES || !tw_dead_elements_are_zero(&view))
-        return false;
-    if (self->plan->gpu->function->warps < tw_knob("stage_warps", 1) && !runs_long(self->plan, op))
+    if (!is_candidate(self, op) || !can_copy_asynchronously(self->plan, op))
         return false;
     if (tw_enclosing_loop(op))
         return pipelined_loop(self->plan, op);
@@ -100,12 +140,12 @@ static bool suits_own_warps(const chooser *self, tw_op *op) {
 
 static bool suits_tma(const tw_staging *plan, const tw_op *load) {
     tw_tensor_map map;
-    if (plan->gpu->options->is_plain)
+    const tw_gpu *gpu = plan->gpu;
+    if (!plan->has_producer || gpu->options->is_plain || !gpu->target->has_tma || !tw_describe_tensor_map(load, &map))
         return false;
-    if (!plan->gpu->target->has_tma || bytes_of(load) < tw_knob("tma_least", 0) || !tw_describe_tensor_map(load, &map))
-        return false;
-    if (!plan->has_producer && (!tw_knob("inline_tma", 0) || !load->attributes.is_early ||
-                                (tw_enclosing_loop(load) && plan->has_gate[tw_enclosing_loop(load)->id])))
+    /* TMA is slow on small tiles, but it tests alignment at run time, and it lets a warpgroup's producer shrink. */
+    if (bytes_of(load) < LEAST_TMA_BYTES && gpu->function->warps != WARPGROUP_WARPS &&
+        can_copy_asynchronously(plan, load))
         return false;
     int row_axis = tw_row_axis(load);
     return row_axis < 0 ||
@@ -198,7 +238,7 @@ static bool may_wrap(const tw_op *load) {
 static bool may_join(const tw_staging *plan, const tw_stage *stage, const tw_staged_load *load) {
     const tw_staged_load *first = stage->loads.items[0];
     if (first->op->parent != load->op->parent || first->has_tensor_map != load->has_tensor_map ||
-        stage->loop != pipelined_loop(plan, load->op) || !tw_knob("join", 1))
+        stage->loop != pipelined_loop(plan, load->op))
         return false;
     /* A stage falls back from TMA as a whole, so a tile that may wrap around an edge keeps to itself. */
     if (load->has_tensor_map && (may_wrap(first->op) || may_wrap(load->op)))

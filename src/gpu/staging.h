@@ -43,7 +43,7 @@ typedef struct tw_staging {
     tw_staged_load **by_value;  /* by the id of a load's result */
     TW_LIST(tw_stage *) stages; /* in the order of the program */
     TW_LIST(tw_ring *) rings;
-    bool has_producer, is_persistent;
+    bool has_producer, is_persistent, is_uneven;
 } tw_staging;
 
 void tw_choose_stages(tw_staging *self);

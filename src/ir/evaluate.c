@@ -68,6 +68,8 @@ static bool evaluate_float(tw_opcode opcode, double left, double right, double *
 static tw_value *evaluate_cast(tw_function *function, tw_type type, const tw_value *source) {
     if (tw_is_float(source->type)) {
         double value = tw_constant_float(source);
+        if (tw_is_float(type) && !source->bits) /* so that a masked load of 8-bit floats is seen to fill with zeros */
+            return tw_constant(function, type, 0);
         if (tw_is_float(type))
             return tw_is_float8(source->type) || tw_is_float8(type) ? NULL
                                                                     : tw_float_constant(function, type.scalar, value);

@@ -89,6 +89,11 @@ void tw_check_gpu_rule(const tw_verifier *v) {
         for (int index = 0; index < op->operand_count; index++)
             require_shared(v, op->operands[index]);
         break;
+    case TW_OP_PACK:
+        require_results(v, 0);
+        tw_require(v, !op->parent->owner && !op->previous && tw_is_power_of_two(op->attributes.warps),
+                   "it comes first in the kernel, and its warps are a power of two");
+        break;
     case TW_OP_WARP_SPECIALISE: check_warp_specialise(v); break;
     default:
         require_results(v, tw_op_has(op, TW_OP_IS_PURE));

@@ -64,6 +64,8 @@ static const tw_attribute_syntax forms[TW_ATTRIBUTE_COUNT] = {
     [TW_ATTRIBUTE_multicast] = {.is_flag = true},
     [TW_ATTRIBUTE_by_producer] = {.is_flag = true},
     [TW_ATTRIBUTE_by_tma] = {.is_flag = true},
+    [TW_ATTRIBUTE_hoists] = {.is_flag = true},
+    [TW_ATTRIBUTE_is_uneven] = {.is_flag = true},
     [TW_ATTRIBUTE_fills] = {.is_flag = true},
     [TW_ATTRIBUTE_has_stores] = {.is_flag = true},
 };

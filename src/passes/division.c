@@ -194,7 +194,7 @@ static parts with_signs(expander *self, parts given, tw_value *numerator, tw_val
 static bool repays_reciprocal(const tw_cursor *cursor, const tw_cursor *outside, tw_type numerator, tw_type divisor,
                               bool is_wide) {
     int64_t count = tw_element_count(numerator) / tw_element_count(divisor);
-    return is_wide ? count > 1 || outside->before != cursor->before : count >= MANY_NUMERATORS;
+    return outside->before != cursor->before || count >= (is_wide ? 2 : MANY_NUMERATORS);
 }
 
 static parts divide(expander *self, tw_value *numerator, tw_value *divisor);

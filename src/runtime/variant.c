@@ -101,7 +101,6 @@ static bool make_key(tw_variant *variant, tw_error *error) {
                       options->stages,    options->register_limit,        kernel->isa,           kernel->shared_limit,
                       kernel->with_lines, kernel->is_unoptimised,         options->checking,     options->is_plain};
     tw_hash_bytes(&hasher, settings, sizeof settings);
-    tw_hash_string(&hasher, getenv("TW_KNOBS") ? getenv("TW_KNOBS") : ""); /* tw_knob */
     tw_hash_bytes(&hasher, &variant->takes_any_grid, sizeof variant->takes_any_grid);
     tw_hash_string(&hasher, variant->stages[TW_STAGE_IR].data);
     tw_hash_bytes(&hasher, variant->facts, (size_t)kernel->parameter_count);

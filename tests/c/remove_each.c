@@ -31,13 +31,14 @@ typedef enum kind {
     STAGE_WAIT,
     STAGE_COMMIT,
     STAGE_RELEASE,
+    CLUSTER_MEET,
     KIND_COUNT
 } kind;
 
 static const char *const kind_names[KIND_COUNT] = {
     "barrier",           "barrier among=warp", "barrier among=block",   "fence",      "fence fence=async_shared",
     "fence fence=async", "mma_wait",           "mma_wait, pending + 1", "stage_wait", "stage_commit",
-    "stage_release"};
+    "stage_release",     "cluster_meet"};
 
 typedef struct tally {
     int caught, redundant, missed;
@@ -66,6 +67,7 @@ static kind kind_of(const trial *t, const tw_op *op) {
     case TW_OP_STAGE_WAIT: return STAGE_WAIT;
     case TW_OP_STAGE_COMMIT: return STAGE_COMMIT;
     case TW_OP_STAGE_RELEASE: return STAGE_RELEASE;
+    case TW_OP_CLUSTER_MEET: return CLUSTER_MEET;
     default: return KIND_COUNT;
     }
 }

@@ -229,6 +229,20 @@ def tangle(draft, fill):
         draft.declare(total, loop.result, loop.shape)
 
 
+def score_mask(draft, m, n, position):
+    """Causal, windowed or cut short; so true throughout on some trips. Its sums may wrap."""
+    width = draft.pick("", "", ".to(tl.int64)")
+    shift = draft.integer(draft.pick(0, 0, 1, n, 2 * n - 1, 2**31 - 1 - m - n, 2**31 - 1 - m // 2), 0.3)
+    rows = f"(tl.arange(0, {m}) + pid * {m} + {shift}){width}[:, None]"
+    columns = f"({position} + tl.arange(0, {n})){width}[None, :]"
+    terms = [
+        f"({rows} {draft.pick('>=', '>')} {columns})",
+        f"({rows} - {columns} {draft.pick('<', '<=')} {draft.integer(draft.pick(m, m + n, 3 * m - 1), 0.3)})",
+        f"({columns} < {draft.integer(draft.pick(n - 1, n, 2 * n + 3), 0.3)})",
+    ]
+    return " & ".join(draft.pick(*terms) for _ in range(draft.pick(1, 1, 2)))
+
+
 def attention(draft, fill):
     """Scores become the left operand of a second dot. Whole-number weights stand in for the exponentials."""
     dtype = TYPES[draft.pick("float16", "float16", "bfloat16", "float32")]
@@ -243,11 +257,14 @@ def attention(draft, fill):
         with draft.block(header, counter):
             keys = streams[0].load(position)
             scores = draft.let("t", f"tl.dot({queries}, {f'tl.trans({keys})' if is_turned else keys})")
-            if draft.chance(0.4):
-                causal = f"pid * {m} + tl.arange(0, {m})[:, None] >= {position} + tl.arange(0, {n})[None, :]"
-                draft.emit(f"{scores} = tl.where({causal}, {scores}, -99.0)")
+            if draft.chance(0.5):
+                draft.emit(f"{scores} = tl.where({score_mask(draft, m, n, position)}, {scores}, -99.0)")
             higher = draft.let("t", f"tl.maximum({peak}, tl.max({scores}, 1))")
             shares = draft.let("t", f"tl.maximum({scores} - {higher}[:, None] + 9.0, -1.0)")
+            if draft.chance(0.3):  # as in the backward pass, a dot that need not wait for the first
+                others = streams[0].load(position)
+                gradient = f"tl.dot({queries}, {f'tl.trans({others})' if is_turned else others})"
+                shares = draft.let("t", f"tl.where({gradient} > 0, {shares}, 1.0)")
             decay = draft.let("t", f"tl.where({higher} > {peak}, -1.0, 1.0)")
             draft.emit(f"{weight} = {weight} * {decay} + tl.sum({shares}, 1)")
             values = streams[1].load(position)

@@ -1,6 +1,8 @@
 /* global.c: a program's accesses to global memory keep their order, and an atomic's ordering covers them all. */
 #include "gpu/check/check.h"
 
+enum { DEEPEST = 8 }; /* of the ops that make an address */
+
 static bool is_access(const tw_op *op) {
     return tw_is_view_op(op) && op->opcode != TW_OP_PREFETCH;
 }
@@ -24,21 +26,39 @@ static bool is_same_in_both(const tw_value *one, const tw_value *other, const tw
     return one == other && !(loop_or_null && tw_value_is_inside(one, loop_or_null));
 }
 
+/* A power of two that divides whatever a value changes by between trips. */
+static int64_t step_between_trips(const tw_facts *facts, const tw_value *value, const tw_op *loop, int depth) {
+    if (!tw_value_is_inside(value, loop))
+        return TW_DIVISOR_LIMIT;
+    int64_t own = tw_is_pointer(value->type) ? 0 : facts[value->id].divisor;
+    const tw_op *op = value->op;
+    if (!op || depth == DEEPEST || (op->opcode != TW_OP_OFFSET && op->opcode != TW_OP_ADD && op->opcode != TW_OP_MUL))
+        return own;
+    int64_t left = step_between_trips(facts, op->operands[0], loop, depth + 1);
+    if (op->opcode != TW_OP_MUL)
+        return tw_max(own, tw_min(left, step_between_trips(facts, op->operands[1], loop, depth + 1)));
+    if (tw_value_is_inside(op->operands[1], loop))
+        return own;
+    return tw_max(own, tw_min(left * facts[op->operands[1]->id].divisor, TW_DIVISOR_LIMIT));
+}
+
 /* A power of two that divides the distance between two pointers, in elements. It is INT64_MAX if they are equal. */
 static int64_t common_step(const tw_facts *facts, const tw_value *one, const tw_value *other,
                            const tw_op *loop_or_null) {
-    int64_t outer = INT64_MAX;
+    int64_t outer = INT64_MAX, best = 0;
     for (;; one = one->op->operands[0]) {
         int64_t step = outer;
         for (const tw_value *base = other;; base = base->op->operands[0]) {
             if (is_same_in_both(one, base, loop_or_null))
-                return step;
+                return tw_max(step, best);
+            if (one == base)
+                best = tw_max(best, tw_min(step, step_between_trips(facts, one, loop_or_null, 0)));
             if (!tw_defined_by(base, TW_OP_OFFSET))
                 break;
             step = tw_min(step, facts[base->op->operands[1]->id].divisor);
         }
         if (!tw_defined_by(one, TW_OP_OFFSET))
-            return 0;
+            return best;
         outer = tw_min(outer, facts[one->op->operands[1]->id].divisor);
     }
 }

@@ -13,6 +13,7 @@
 
 enum { THREAD_LIMIT = 0, LOCAL_BYTES = 3, REGISTERS = 4, DYNAMIC_SHARED_LIMIT = 8 }; /* attributes of a function */
 enum { CAPTURE_RELAXED = 2, MAX_OUTER_EXTENT = 65535 };
+enum { UNEVEN_WAVES = 4 }; /* of blocks, enough for the device to balance programs that may skip their work */
 
 static tw_gpu_options options_of(const tw_kernel *kernel) {
     return (tw_gpu_options){.architecture = kernel->options.architecture,
@@ -84,9 +85,11 @@ static bool prepare_function(const tw_variant *variant, const tw_device *device,
     if (result == 0 && threads > module->thread_limit)
         return tw_set_error(error, TW_ERROR_RESOURCES, "the kernel needs %d threads and its use of registers allows %d",
                             threads, module->thread_limit);
+    threads *= (int)tw_max(notes->launch.most_packed, 1);
+    shared_bytes *= (int)tw_max(notes->launch.most_packed, 1);
     if (result == 0 && shared_bytes > 0)
         result = driver->set_function_attribute(module->function, DYNAMIC_SHARED_LIMIT, shared_bytes);
-    if (result == 0 && (notes->launch.is_persistent || notes->launch.takes_world))
+    if (result == 0 && (tw_takes_grid(&notes->launch) || notes->launch.takes_world))
         result = driver->count_resident_blocks(&blocks, module->function, threads, (size_t)shared_bytes);
     if (result == 0 && variant->kernel->options.checking)
         result = driver->allocate(&module->fault_record, sizeof(tw_fault));
@@ -184,6 +187,33 @@ static uint64_t enter_world(const tw_kernel *kernel, const tw_module *module, co
     return world ? kernel->context->rank_hooks->gpu_table(world, error) : 0;
 }
 
+typedef struct blocks {
+    unsigned x, y, z;
+    unsigned across, down; /* the programs that share each */
+} blocks;
+
+static blocks blocks_for(const tw_cuda_launch *plan, const int64_t grid[3], int64_t resident, bool is_cooperative) {
+    if (plan->is_persistent) {
+        int64_t programs = grid[0] * grid[1] * grid[2], count = tw_min(programs, resident);
+        /* A cooperative launch keeps all of its programs, so that the driver refuses too many. */
+        if (is_cooperative || plan->is_uneven) {
+            int64_t each = is_cooperative ? 1 : tw_max(programs / (UNEVEN_WAVES * resident), 1);
+            count = (programs + each - 1) / each;
+        }
+        return (blocks){(unsigned)tw_round_up(count, plan->is_paired ? 2 : 1), 1, 1, 1, 1};
+    }
+    blocks shape = {(unsigned)grid[0], (unsigned)grid[1], (unsigned)grid[2], 1, 1};
+    /* Programs share blocks as far as that leaves enough blocks to fill the device. */
+    while ((int)(shape.across * shape.down) < plan->most_packed && (shape.x > 1 || shape.y > 1) &&
+           (int64_t)shape.x * shape.y * shape.z >= 2 * resident) {
+        bool packs_x = shape.x > 1 && (shape.x % 2 == 0 || shape.x >= shape.y);
+        unsigned *extent = packs_x ? &shape.x : &shape.y;
+        *extent = (*extent + 1) / 2;
+        *(packs_x ? &shape.across : &shape.down) *= 2;
+    }
+    return shape;
+}
+
 static bool launch(tw_variant *variant, const tw_argument *arguments, const tw_launch *request, tw_error *error) {
     tw_cuda_variant *self = (tw_cuda_variant *)variant;
     const tw_kernel *kernel = variant->kernel;
@@ -197,6 +227,9 @@ static bool launch(tw_variant *variant, const tw_argument *arguments, const tw_l
     if (!module)
         return false;
     const tw_cuda_launch *plan = &tw_notes_of(variant)->launch;
+    if (plan->is_persistent && grid[0] * grid[1] * grid[2] > INT32_MAX)
+        return tw_set_error(error, TW_ERROR_ARGUMENT, "'%s' has a loop of dots, and so at most %d programs in all",
+                            kernel->function->name, INT32_MAX);
 
     void *parameters[TW_MAX_PARAMETERS + 5 + TW_MAX_TENSOR_MAPS];
     int count = 0;
@@ -207,17 +240,9 @@ static bool launch(tw_variant *variant, const tw_argument *arguments, const tw_l
         return false;
     if (table)
         parameters[count++] = &table;
-    unsigned x = (unsigned)grid[0], y = (unsigned)grid[1], z = (unsigned)grid[2];
-    uint32_t extents[3] = {x, y, z};
-    if (plan->is_persistent) {
-        for (int axis = 0; axis < 3; axis++)
-            parameters[count++] = &extents[axis];
-        int64_t programs = grid[0] * grid[1] * grid[2];
-        /* A cooperative launch keeps all of its programs, so that the driver refuses too many. */
-        x = (unsigned)tw_min(programs, kernel->options.is_cooperative ? INT32_MAX : module->resident_blocks);
-        x = plan->is_paired ? (x + 1) & ~1U : x;
-        y = z = 1;
-    }
+    uint32_t extents[3] = {(uint32_t)grid[0], (uint32_t)grid[1], (uint32_t)grid[2]};
+    for (int axis = 0; axis < 3 && tw_takes_grid(plan); axis++)
+        parameters[count++] = &extents[axis];
     tw_encoded_map maps[TW_MAX_TENSOR_MAPS];
     if (plan->tensor_map_count && !tw_encode_maps(self, module->anchor, arguments, maps, error))
         return false;
@@ -227,11 +252,13 @@ static bool launch(tw_variant *variant, const tw_argument *arguments, const tw_l
         parameters[count++] = &maps[i];
 
     const tw_driver *driver = kernel->context->driver;
-    unsigned threads = (unsigned)plan->threads, shared = (unsigned)plan->shared_bytes;
-    int result =
-        kernel->options.is_cooperative
-            ? driver->launch_cooperative(module->function, x, y, z, threads, 1, 1, shared, request->stream, parameters)
-            : driver->launch(module->function, x, y, z, threads, 1, 1, shared, request->stream, parameters, NULL);
+    blocks shape = blocks_for(plan, grid, module->resident_blocks, kernel->options.is_cooperative);
+    unsigned threads = (unsigned)plan->threads, shared = (unsigned)plan->shared_bytes * shape.across * shape.down;
+    int result = kernel->options.is_cooperative
+                     ? driver->launch_cooperative(module->function, shape.x, shape.y, shape.z, threads, shape.across,
+                                                  shape.down, shared, request->stream, parameters)
+                     : driver->launch(module->function, shape.x, shape.y, shape.z, threads, shape.across, shape.down,
+                                      shared, request->stream, parameters, NULL);
     return tw_driver_check(driver, result, "launch the kernel", error);
 }
 

@@ -55,7 +55,7 @@ def gated_loop(x, scratch, weights, out, trips, N: tl.constexpr):
     for trip in range(trips):
         tl.store(own + trip * N * N + tile, tl.trans(tl.load(x + trip * N * N + tile)))
     total = tl.zeros((N, N), tl.float32)
-    for trip in range(trips):
+    for trip in tl.range(trips, warp_specialize=True):
         total = tl.dot(tl.load(own + trip * N * N + tile), tl.load(weights + trip * N * N + tile), total)
     tl.store(out + tl.program_id(0) * N * N + tile, total)
 
@@ -88,6 +88,8 @@ def main():
     f16, f32, i32, n = np.dtype("f2"), np.dtype("f4"), np.dtype("i4"), 4096
     write("matmul", matmul.matmul, f16, f16, f16, n, n, n, n, 1, n, 1, n, 1, 128, 256, 64, 8, warps=8)
     write("unaligned_matmul", matmul.matmul, f16, f16, f16, 99, 99, 99, 99, 1, 99, 1, 99, 1, 64, 64, 32, 8)
+    odd = n + 8
+    write("straddling_matmul", matmul.matmul, f16, f16, f16, n, n, odd, odd, 1, n, 1, n, 1, 128, 128, 64, 8, warps=8)
     write("int4_matmul", matmul.int4_matmul, f16, i32, f16, f16, n, n, n, 128, 64, 64, 64)
     write("attention", attention.attention, *[f16] * 4, n, 0.1, 128, True, 128, 64, warps=8)
     backward = [f16] * 4 + [f32] * 2

@@ -121,14 +121,14 @@ def test_a_load_sees_rows_just_scattered_by_an_index(target):
 def test_a_barrier_orders_two_arguments_that_overlap(target):
     @tilewright.jit
     def kernel(x, same, out):
-        start, i = tl.program_id(0) * 512, tl.arange(0, 512)
+        start, i = tl.program_id(0) * 2048, tl.arange(0, 2048)
         tl.store(x + start + i, i)
         tl.debug_barrier()
-        tl.store(out + start + i, tl.load(same + start + 511 - i))
+        tl.store(out + start + i, tl.load(same + start + 2047 - i))
 
-    x, out = np.zeros((2, programs_for(target), 512), np.int32)
+    x, out = np.zeros((2, programs_for(target), 2048), np.int32)
     target.run(kernel, (len(x),), x, x, out)
-    assert (out == np.arange(512)[::-1]).all()
+    assert (out == np.arange(2048)[::-1]).all()
     if executed := target.executed():
         assert executed["bar.sync"]
 

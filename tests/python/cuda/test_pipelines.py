@@ -22,9 +22,7 @@ def test_operands_of_every_type_lie_either_way(target, dtype, transposed):
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "int8", "float8_e4m3fn"])
-def test_tma_fills_the_masked_edges_with_zeros(target, request, dtype):
-    if dtype == "float8_e4m3fn" and target.is_emulated:
-        request.applymarker(pytest.mark.xfail(reason="a constant cast to float8 is not folded to zero", strict=True))
+def test_tma_fills_the_masked_edges_with_zeros(target, dtype):
     dtype = getattr(np, dtype, None) or getattr(pytest.importorskip("ml_dtypes"), dtype)
     if executed := run_matmul(target, (80, 48, 48), (64, 32, 32), dtype):
         assert executed[TMA] and not executed["ld.global"]
@@ -35,6 +33,13 @@ def test_tma_fills_the_masked_edges_with_zeros(target, request, dtype):
 def test_earlier_gpus_load_ahead_by_cp_async(target, dtype, transposed):
     if executed := run_matmul(target, (80, 48, 160), (64, 32, 32), getattr(np, dtype), transposed):
         assert executed[CP_ASYNC] and executed["mma.sync"] and not executed["ld.global"]
+
+
+@pytest.mark.parametrize("wrap", [False, True])
+@pytest.mark.parametrize("depth", [16, 32, 80, 416])
+def test_a_loop_of_one_small_dot_copies_for_itself(target, depth, wrap):
+    if executed := run_matmul(target, (80, 48, depth), (64, 32, 32), wrap=wrap, producer=False):
+        assert executed[CP_ASYNC] and not executed[TMA] and not executed["ld.global"]
 
 
 def test_mbarriers_are_fenced_before_tma_uses_them(target):
@@ -55,7 +60,7 @@ def test_rows_get_the_alignment_that_they_have(target, sizes, instruction, wrap)
 
 def test_a_stride_of_zero_is_not_left_to_the_copy_engine(target):
     a, b, c = integers(1, 64), integers(64, 32), np.zeros((64, 32), np.float32)
-    target.run(matmul, (1, 1), a, b, c, 64, 32, 64, 0, 1, 32, 1, 64, 32, 32, False)
+    target.run(matmul, (1, 1), a, b, c, 64, 32, 64, 0, 1, 32, 1, (64, 32, 32), False, True)
     np.testing.assert_array_equal(c, product(a.repeat(64, 0), b))
 
 
@@ -180,16 +185,16 @@ def test_chained_dots_in_two_loops_of_differing_lengths(target, warps, stages):
         total = attend(query, k, v, tl.zeros((ROWS, D), tl.float32), 0, first, i, D, STEP, False)
         tl.store(out + at, attend(query, k, v, total, first, first + ROWS, i, D, STEP, True))
 
-    q, k, v = (integers(256, 32, seed=seed) for seed in range(3))
-    out = np.zeros((256, 32), np.float32)
-    target.run(kernel, (2,), q, k, v, out, 32, 128, 32, num_warps=warps, num_stages=stages)
+    q, k, v = (integers(256, 64, seed=seed) for seed in range(3))
+    out = np.zeros((256, 64), np.float32)
+    target.run(kernel, (2,), q, k, v, out, 64, 128, 64, num_warps=warps, num_stages=stages)
     scores = np.tril(product(q, k.T))
-    maxima = scores.reshape(256, 8, 32).max(2).sum(1)
+    maxima = scores.reshape(256, 4, 64).max(2).sum(1)
     np.testing.assert_array_equal(out, scores @ v + maxima[:, None])
     if executed := target.executed():
         assert executed["wgmma.mma_async registers"]
-        # In ping-pong each of two warpgroups hands the tensor cores to the other, at least once in each of 12 trips.
-        assert executed["bar.arrive"] >= 12 * 256 if warps == 8 else not executed["bar.arrive"]
+        # In ping-pong each of two warpgroups hands the tensor cores to the other, at least once in each of 6 trips.
+        assert executed["bar.arrive"] >= 6 * 256 if warps == 8 else not executed["bar.arrive"]
 
 
 @pytest.mark.parametrize("wrap", [False, True])
@@ -197,6 +202,7 @@ def test_chained_dots_in_two_loops_of_differing_lengths(target, warps, stages):
 def test_persistent_blocks_copy_tiles_whose_rows_straddle_lines(target, sizes, wrap):
     if executed := run_matmul(target, sizes, (128, 128, 64), wrap=wrap, num_warps=8):
         assert executed[TMA]
+        assert executed["mbarrier.arrive.shared::cluster"] or sizes != (264, 136, 136)
 
 
 def test_pointers_from_a_table_with_promises_inside_the_loop(target):
@@ -206,7 +212,7 @@ def test_pointers_from_a_table_with_promises_inside_the_loop(target):
         a = tl.load(table).to(tl.pointer_type(tl.float16)) + i[:, None] * tl.load(table + 3) + i[None, :]
         b = tl.load(table + 1).to(tl.pointer_type(tl.float16)) + i[:, None] * BLOCK + i[None, :]
         total = tl.zeros((BLOCK, BLOCK), tl.float32)
-        for _ in range(0, K, BLOCK):
+        for _ in tl.range(0, K, BLOCK, warp_specialize=True):
             a, b = tl.multiple_of(a, [16, 16]), tl.multiple_of(b, [16, 16])
             total += tl.dot(tl.load(a), tl.load(b))
             a += BLOCK
@@ -230,7 +236,7 @@ def test_a_slot_is_read_before_the_copy_engine_refills_it(target):
         i, j, k = tl.arange(0, 128), tl.arange(0, 32), tl.arange(0, 64)
         left = tl.load(a + i[:, None] * 64 + k[None, :])
         total = tl.zeros((128, 32), tl.float32)
-        for step in range(steps):
+        for step in tl.range(steps, warp_specialize=True):
             scale = tl.load(scales + step * 32 + j)
             total += tl.dot(left, tl.load(b + (step * 32 + j)[None, :] * 64 + k[:, None])) * scale[None, :]
         tl.store(out + (tl.program_id(0) * 128 + i[:, None]) * 32 + j[None, :], total)
@@ -250,7 +256,7 @@ def test_tma_and_its_fallback_take_turns_in_one_ring(target):
     @tilewright.jit
     def kernel(a, b, c, starts, steps):
         i, total = tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
-        for step in range(steps):
+        for step in tl.range(steps, warp_specialize=True):
             left = tl.load(a + tl.load(starts + step) + i[:, None] * 64 + i[None, :])
             total = tl.dot(left, tl.load(b + i[:, None] * 64 + i[None, :] + step * 64), total)
         tl.store(c + i[:, None] * 64 + i[None, :], total)

@@ -31,3 +31,32 @@ def test_the_longest_programs_run_first(target, grows):
     np.testing.assert_array_equal(target.numpy(c), [product(a[: 32 * k].reshape(32, k), b[:k]) for k in depths])
     if executed := target.executed():
         assert [depths[program] for program in executed.rows_in_order_of_storing(c)] == [128, 96, 64, 32]
+
+
+@pytest.mark.parametrize("programs", [5, 150])
+def test_blocks_take_a_few_programs_each_if_some_leave_early(target, programs):
+    @tilewright.jit
+    def kernel(a, b, c, groups):
+        i, group = tl.arange(0, 32), tl.load(groups + tl.program_id(0))
+        if group < 0:
+            return
+        total = tile_product(a + group * 32 * 64, b, 64, 32)
+        tl.store(c + (tl.program_id(0) * 32 + i[:, None]) * 32 + i[None, :], total)
+
+    programs *= 1 if target.is_emulated else 200
+    a, b, c = integers(4, 32, 64), integers(64, 32), np.zeros((programs, 32, 32), np.float32)
+    groups = integers(programs, dtype=np.int32)
+    target.run(kernel, (programs,), a, b, c, groups)
+    np.testing.assert_array_equal(c, product(a, b)[groups] * (groups >= 0)[:, None, None])
+    if executed := target.executed():  # more blocks than the emulator holds at once, so that they can be balanced
+        assert executed["blocks"] == 5 if programs == 5 else 8 < executed["blocks"] < programs
+
+
+def test_persistent_blocks_refuse_more_programs_than_they_can_count(target):
+    @tilewright.jit
+    def kernel(a, c):
+        i = tl.arange(0, 128)
+        tl.store(c + i[:, None] * 128 + i[None, :], tile_product(a, a, 128 * tl.num_programs(2), 128))
+
+    with pytest.raises(ValueError, match="at most 2147483647 programs in all"):
+        target.run(kernel, (2**20, 2**12, 1), integers(128, 128), np.zeros((128, 128), np.float32), num_warps=8)

@@ -63,7 +63,7 @@ def test_a_load_that_is_not_contiguous(how, cause, cpu):
 
 def test_what_else_narrows_an_access(cpu):
     assert texts(SM_90, copy, COPY, HOW="plain", N=1024) == texts(cpu, copy, COPY, HOW="plain", N=1024) == []
-    assert texts(SM_90, copy, COPY, HOW="unknown", N=128) == []  # a thread has one element
+    assert texts(SM_90, copy, COPY, options={"num_warps": 1}, HOW="unknown", N=32) == []  # a thread has one element
     assert texts(SM_90, copy, COPY, HOW="masked", N=1024) == [
         "this load is not vectorised: its mask may differ between neighbouring elements"
     ]
@@ -114,7 +114,13 @@ def test_a_dot_on_plain_multiply_adds():
 
 
 def test_a_dot_that_warps_repeat():
-    found = texts(SM_90, product, factors("fp16"), options={"num_warps": 8}, SIDE=16, HOW="plain")
+    @tilewright.jit
+    def beside_a_large_tile(c, a, b, n):
+        at = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+        tl.store(c + at, tl.dot(tl.load(a + at), tl.load(b + at)))
+        tl.store(a + tl.arange(0, 65536), 0)
+
+    found = texts(SM_90, beside_a_large_tile, factors("fp16"), options={"num_warps": 8})
     assert "this dot is computed 4 times over: it is not split among all 8 warps" in found
 
 

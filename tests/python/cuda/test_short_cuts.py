@@ -1,0 +1,83 @@
+"""Work that a pass skips, defers or regroups, where that leaves the results as they were."""
+
+import numpy as np
+import pytest
+
+import tilewright
+import tilewright.language as tl
+
+from .products import integers, product
+
+pytestmark = pytest.mark.targets("cuda")
+
+
+@pytest.mark.parametrize("width", [1, 1024, 5000])
+def test_each_thread_keeps_its_part_of_a_running_sum(target, width):
+    @tilewright.jit
+    def kernel(x, out, width):
+        top, total, squares = -float("inf"), 0.0, 0.0
+        for start in range(0, width, 1024):
+            i = start + tl.arange(0, 1024)
+            row = tl.load(x + i, i < width, other=-float("inf"))
+            new_top = tl.maximum(top, tl.max(row))
+            total = total * tl.exp(top - new_top) + tl.sum(tl.exp(row - new_top))
+            top, row = new_top, tl.where(i < width, row, 0.0)
+            squares += tl.sum(row * row)
+        tl.store(out, top + tl.log(total))
+        tl.store(out + 1, squares)
+
+    x, out = np.sort(integers(width, dtype=np.float32)), np.zeros(2, np.float32)
+    compiled = target.run(kernel, (1,), x, out, width)
+    np.testing.assert_allclose(out, [np.logaddexp.reduce(x.astype(np.float64)), x @ x], rtol=1e-6)
+    assert "f32[128]" in compiled.asm["ttgir"] or width == 1
+
+
+def test_terms_that_cancel_within_a_trip_do_so_before_the_next(target):
+    @tilewright.jit
+    def kernel(x, out, rows):
+        total = 0.0
+        for row in range(rows):
+            total += tl.sum(tl.load(x + row * 1024 + tl.arange(0, 1024)))
+        tl.store(out, total)
+
+    x, out = np.ones((3, 1024), np.float32), np.zeros(1, np.float32)
+    x[0] = np.repeat([2.0**100, -(2.0**100)] * 128, 4)
+    target.run(kernel, (1,), x, out, 3)
+    assert out == 2048
+
+
+@pytest.mark.parametrize("first_row", [0, 31, 64, 200, 2**31 - 10])
+def test_a_mask_is_skipped_only_where_it_is_true_throughout(target, first_row):
+    @tilewright.jit
+    def kernel(q, k, out, first_row, length):
+        i = tl.arange(0, 64)
+        query, total = tl.load(q + i[:, None] * 64 + i[None, :]), tl.zeros((64, 64), tl.float32)
+        for start in range(0, length, 64):
+            scores = tl.dot(query, tl.load(k + (start + i[None, :]) * 64 + i[:, None]))
+            total += tl.where((first_row + i)[:, None] >= (start + i)[None, :], scores, 1.0)
+        tl.store(out + i[:, None] * 64 + i[None, :], total)
+
+    q, k, out = integers(64, 64), integers(192, 64), np.zeros((64, 64), np.float32)
+    target.run(kernel, (1,), q, k, out, first_row, 192)
+    live = (first_row + np.arange(64)).astype(np.int32)[:, None] >= np.arange(192)
+    np.testing.assert_array_equal(out, np.where(live, product(q, k.T), 1).reshape(64, 3, 64).sum(1))
+    if executed := target.executed():
+        assert (executed["selp"] < 128 * 32) == (first_row == 200)
+
+
+@pytest.mark.parametrize("grid", [(3,), (1001,), (37, 5, 7)])
+def test_small_programs_share_a_block_in_a_large_grid(target, grid):
+    @tilewright.jit
+    def kernel(x, out):
+        row = (tl.program_id(2) * tl.num_programs(1) + tl.program_id(1)) * tl.num_programs(0) + tl.program_id(0)
+        i = tl.arange(0, 64)
+        values = tl.load(x + row * 64 + i)
+        tl.store(out + row * 64 + i, tl.gather(values, 63 - i, 0) + tl.sum(values))
+
+    rows = int(np.prod(grid))
+    x, out = integers(rows, 64, dtype=np.float32), np.full((rows + 8, 64), 7, np.float32)
+    target.run(kernel, grid, x, out)
+    np.testing.assert_array_equal(out[:rows], x[:, ::-1] + x.sum(1, keepdims=True))
+    assert (out[rows:] == 7).all()
+    if executed := target.executed():
+        assert (executed["blocks"] < rows) == (rows > 1000)
