@@ -63,13 +63,13 @@ void tw_add_prefetches(tw_gpu *gpu) {
     tw_value *is_grid_small = NULL;
     if (tw_roles_of(gpu->function))
         return;
-    const tw_op *prefetching = NULL; /* a small load that follows a large one would be the trip's only wait */
+    int prefetching = -1; /* the id of a loop. A small load that follows a large one would be its only wait */
     TW_WALK (op, gpu->function->body) {
         if (count < MOST_PREFETCHES && can_prefetch(gpu->function, op) &&
-            (op->parent->owner == prefetching || is_large(op))) {
-            prefetching = op->parent->owner;
+            (op->parent->owner->id == prefetching || is_large(op))) {
+            prefetching = op->parent->owner->id;
             is_grid_small = is_grid_small ? is_grid_small : build_grid_test(gpu->function);
-            prefetch_after(gpu, op, prefetching, is_grid_small);
+            prefetch_after(gpu, op, op->parent->owner, is_grid_small);
             count++;
         }
     }

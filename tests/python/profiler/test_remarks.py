@@ -114,7 +114,7 @@ def test_a_dot_on_plain_multiply_adds():
 
 
 def test_a_dot_that_warps_repeat():
-    @tilewright.jit
+    @tw.jit
     def beside_a_large_tile(c, a, b, n):
         at = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
         tl.store(c + at, tl.dot(tl.load(a + at), tl.load(b + at)))
