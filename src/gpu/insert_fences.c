@@ -66,6 +66,13 @@ static bool is_gate(const tw_op *op) {
            op->next->opcode != TW_OP_SHARED_LOAD && !(op->previous && op->previous->opcode == TW_OP_SHARED_LOAD);
 }
 
+static bool leads_to_tma(const tw_op *gate) {
+    const tw_op *op = gate;
+    while (op && !op->regions[0])
+        op = op->next;
+    return op && tw_contains(op, TW_OP_TMA_COPY);
+}
+
 void tw_insert_fences(tw_gpu *gpu) {
     tw_function *function = gpu->function;
     const bool *is_read = find_read_by_threads(function);
@@ -78,7 +85,7 @@ void tw_insert_fences(tw_gpu *gpu) {
         else if (op->opcode == TW_OP_STAGE_WAIT || op->opcode == TW_OP_STAGE_COMMIT ||
                  op->opcode == TW_OP_STAGE_RELEASE)
             fence_stage(gpu, op, is_read);
-        else if (has_tma && is_gate(op) && tw_is_in_producer(op)) /* TMA must see what ordinary stores wrote */
+        else if (is_gate(op) && leads_to_tma(op)) /* TMA must see what ordinary stores wrote */
             add_fence(function, op->next, (tw_attributes){.fence = TW_FENCE_ASYNC});
     }
     tw_op *first = tw_after_rings(function);
