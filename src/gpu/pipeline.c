@@ -11,6 +11,10 @@ static void contract_halves(tw_gpu *gpu) {
         tw_contract_halves(gpu->function);
 }
 
+static void narrow_comparisons(tw_gpu *gpu) {
+    tw_narrow_comparisons(gpu->function);
+}
+
 static void merge_records(tw_gpu *gpu) {
     tw_merge_records(gpu->function);
 }
@@ -34,49 +38,50 @@ static void hoist_loads(tw_gpu *gpu) {
 /* clang-format off */
 const tw_gpu_pass tw_gpu_pipeline[] = {
     /* Simplify accesses and arithmetic, and leave only what the machine can do. */
-    {"contract_halves",   TW_FORM_VIEWS,     contract_halves},
-    {"merge_records",     TW_FORM_VIEWS,     merge_records},
-    {"branch_on_regular", TW_FORM_VIEWS,     branch_on_regular},
-    {"pad",               TW_FORM_VIEWS,     tw_pad_to_powers_of_two},
-    {"deduplicate_loads", TW_FORM_PADDED,    tw_deduplicate_loads},
-    {"expand_division",   TW_FORM_VIEWS,     expand_division},
-    {"legalise",          TW_FORM_PADDED,    tw_legalise},
+    {"contract_halves",    TW_FORM_VIEWS,     contract_halves},
+    {"narrow_comparisons", TW_FORM_VIEWS,     narrow_comparisons},
+    {"merge_records",      TW_FORM_VIEWS,     merge_records},
+    {"branch_on_regular",  TW_FORM_VIEWS,     branch_on_regular},
+    {"pad",                TW_FORM_VIEWS,     tw_pad_to_powers_of_two},
+    {"deduplicate_loads",  TW_FORM_PADDED,    tw_deduplicate_loads},
+    {"expand_division",    TW_FORM_VIEWS,     expand_division},
+    {"legalise",           TW_FORM_PADDED,    tw_legalise},
     /* Choose threads and instructions. */
-    {"choose_warps",      TW_FORM_PADDED,    tw_choose_warps},
-    {"split_tiles",       TW_FORM_PADDED,    tw_split_tiles},
-    {"hoist_loads",       TW_FORM_VIEWS,     hoist_loads},
-    {"load_ahead",        TW_FORM_VIEWS,     load_ahead},
-    {"swap_factors",      TW_FORM_PADDED,    tw_swap_factors},
-    {"select_mma",        TW_FORM_PADDED,    tw_select_mma},
-    {"hoist_dots",        TW_FORM_SELECTED,  tw_hoist_dots},
-    {"skip_masks",        TW_FORM_SELECTED,  tw_skip_masks},
-    {"order_programs",    TW_FORM_SELECTED,  tw_order_programs},
-    {"coalesce",          TW_FORM_SELECTED,  tw_coalesce},
-    {"defer_sums",        TW_FORM_COALESCED, tw_defer_sums},
+    {"choose_warps",       TW_FORM_PADDED,    tw_choose_warps},
+    {"split_tiles",        TW_FORM_PADDED,    tw_split_tiles},
+    {"hoist_loads",        TW_FORM_VIEWS,     hoist_loads},
+    {"load_ahead",         TW_FORM_VIEWS,     load_ahead},
+    {"swap_factors",       TW_FORM_PADDED,    tw_swap_factors},
+    {"select_mma",         TW_FORM_PADDED,    tw_select_mma},
+    {"hoist_dots",         TW_FORM_SELECTED,  tw_hoist_dots},
+    {"skip_masks",         TW_FORM_SELECTED,  tw_skip_masks},
+    {"order_programs",     TW_FORM_SELECTED,  tw_order_programs},
+    {"coalesce",           TW_FORM_SELECTED,  tw_coalesce},
+    {"defer_sums",         TW_FORM_COALESCED, tw_defer_sums},
     /* Hide the latency of global memory. */
-    {"pipeline_loads",    TW_FORM_COALESCED, tw_pipeline_loads},
-    {"warp_specialise",   TW_FORM_COALESCED, tw_warp_specialise},
-    {"software_pipeline", TW_FORM_COALESCED, tw_software_pipeline},
-    {"pipeline_mma",      TW_FORM_COALESCED, tw_pipeline_mma},
-    {"prefetch",          TW_FORM_COALESCED, tw_add_prefetches},
-    {"select_copies",     TW_FORM_COALESCED, tw_select_copies},
-    {"multicast",         TW_FORM_COALESCED, tw_add_multicast},
+    {"pipeline_loads",     TW_FORM_COALESCED, tw_pipeline_loads},
+    {"warp_specialise",    TW_FORM_COALESCED, tw_warp_specialise},
+    {"software_pipeline",  TW_FORM_COALESCED, tw_software_pipeline},
+    {"pipeline_mma",       TW_FORM_COALESCED, tw_pipeline_mma},
+    {"prefetch",           TW_FORM_COALESCED, tw_add_prefetches},
+    {"select_copies",      TW_FORM_COALESCED, tw_select_copies},
+    {"multicast",          TW_FORM_COALESCED, tw_add_multicast},
     /* Give every tile a place. */
-    {"lower_gathers",     TW_FORM_COALESCED, tw_lower_gathers},
-    {"assign_layouts",    TW_FORM_COALESCED, tw_assign_layouts},
-    {"lower_collectives", TW_FORM_PLACED,    tw_lower_collectives},
-    {"lower_conversions", TW_FORM_PLACED,    tw_lower_conversions},
-    {"schedule_mma",      TW_FORM_PLACED,    tw_schedule_mma},
-    {"allocate_shared",   TW_FORM_PLACED,    tw_allocate_shared},
+    {"lower_gathers",      TW_FORM_COALESCED, tw_lower_gathers},
+    {"assign_layouts",     TW_FORM_COALESCED, tw_assign_layouts},
+    {"lower_collectives",  TW_FORM_PLACED,    tw_lower_collectives},
+    {"lower_conversions",  TW_FORM_PLACED,    tw_lower_conversions},
+    {"schedule_mma",       TW_FORM_PLACED,    tw_schedule_mma},
+    {"allocate_shared",    TW_FORM_PLACED,    tw_allocate_shared},
     /* Synchronise, and prove that it is enough. */
-    {"insert_fences",     TW_FORM_PLACED,    tw_insert_fences},
-    {"insert_barriers",   TW_FORM_PLACED,    tw_insert_barriers},
-    {"ping_pong",         TW_FORM_PLACED,    tw_add_ping_pong},
-    {"keep_loops_rolled", TW_FORM_PLACED,    tw_keep_loops_rolled},
-    {"share_registers",   TW_FORM_PLACED,    tw_share_registers},
-    {"mark_hoisting",     TW_FORM_PLACED,    tw_mark_hoisting},
-    {"pack_programs",     TW_FORM_PLACED,    tw_pack_programs},
-    {"check_order",       TW_FORM_PLACED,    tw_check_order},
+    {"insert_fences",      TW_FORM_PLACED,    tw_insert_fences},
+    {"insert_barriers",    TW_FORM_PLACED,    tw_insert_barriers},
+    {"ping_pong",          TW_FORM_PLACED,    tw_add_ping_pong},
+    {"keep_loops_rolled",  TW_FORM_PLACED,    tw_keep_loops_rolled},
+    {"share_registers",    TW_FORM_PLACED,    tw_share_registers},
+    {"mark_hoisting",      TW_FORM_PLACED,    tw_mark_hoisting},
+    {"pack_programs",      TW_FORM_PLACED,    tw_pack_programs},
+    {"check_order",        TW_FORM_PLACED,    tw_check_order},
     {0}
 };
 /* clang-format on */

@@ -54,6 +54,7 @@ void tw_find_grid_limits(const tw_function *function, bool only_certain, int32_t
  * every float cast that rounds to zero. Dots on such 8-bit floats get f16 or bf16 operands instead. */
 void tw_expand_casts(tw_function *function, unsigned native);
 void tw_merge_records(tw_function *function);
+void tw_narrow_comparisons(tw_function *function);
 void tw_branch_on_regular(tw_function *function);
 /* Best run after whatever else makes divisions or needs ranges. */
 void tw_expand_division(tw_function *function);

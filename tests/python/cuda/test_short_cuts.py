@@ -81,3 +81,27 @@ def test_small_programs_share_a_block_in_a_large_grid(target, grid):
     assert (out[rows:] == 7).all()
     if executed := target.executed():
         assert (executed["blocks"] < rows) == (rows > 1000)
+
+
+EDGES = [0, 1, -1, 64, 2**28, 2**30 + 5, -(2**31), 2**32, 2**62, 2**63 - 64, 2**63 - 1, -(2**63)]
+
+
+@pytest.mark.parametrize("rounded", [False, True])
+def test_masks_of_wide_indices_hold_at_every_distance(target, rounded):
+    @tilewright.jit
+    def kernel(edges, out, ROUNDED: tl.constexpr):
+        i = tl.arange(0, 64)
+        first, second = tl.load(edges + tl.program_id(0)), tl.load(edges + tl.program_id(1))
+        rows = (first // 64 * 64 if ROUNDED else first) + i.to(tl.int64)
+        columns = second // 64 * 64 + (63 - i).to(tl.int64)
+        flags = (rows < second) + 2 * (second <= rows) + 4 * (rows == columns) + 8 * (rows < columns)
+        tl.store(out + (tl.program_id(0) * tl.num_programs(1) + tl.program_id(1)) * 64 + i, flags)
+
+    edges, i = np.array(EDGES), np.arange(64)
+    whole = np.array([abs(edge) // 64 * (64 if edge > 0 else -64) for edge in EDGES])
+    out = np.zeros((len(edges), len(edges), 64), np.int32)
+    target.run(kernel, out.shape[:2], edges, out, rounded)
+    rows, second, columns = (whole if rounded else edges)[:, None, None] + i, edges[:, None], whole[:, None] + (63 - i)
+    np.testing.assert_array_equal(
+        out, (rows < second) + 2 * (second <= rows) + 4 * (rows == columns) + 8 * (rows < columns)
+    )
