@@ -199,7 +199,7 @@ static bool repays_reciprocal(const tw_cursor *cursor, const tw_cursor *outside,
 
 static parts divide(expander *self, tw_value *numerator, tw_value *divisor);
 
-/* Which operand of the sum `numerator` is a scalar, if the other is a small tile and nothing is negative; else -1. */
+/* Which operand of the sum `numerator` is a scalar, if the other is a small tile and neither is negative; else -1. */
 static int start_of(const expander *self, const tw_value *numerator) {
     const tw_op *sum = tw_defined_by(numerator, TW_OP_ADD);
     for (int side = 0; side < 2 && sum && numerator->type.rank && self->facts[numerator->id].lowest >= 0; side++) {
@@ -219,10 +219,11 @@ static parts from_start(expander *self, tw_cursor *outside, tw_value *numerator,
     tw_value *steps = numerator->op->operands[1 - side];
     parts first = divide(self, tw_uniform_scalar(numerator->op->operands[side]), divisor);
     uint64_t limit = 2 * (uint64_t)LARGEST_STEP, most = bound_of(self, divisor);
-    tw_value *modulus = divisor, *offset = first.remainder;
+    tw_value *size = magnitude_of(self, outside, divisor, TW_U64).value;
+    tw_value *modulus = size, *offset = tw_emit_convert(cursor, first.remainder, TW_U64);
     if (most > limit) {
-        modulus = tw_emit_with_integer(outside, TW_OP_MIN, divisor, (int64_t)limit);
-        tw_value *room = tw_emit_binary(cursor, TW_OP_SUB, divisor, first.remainder);
+        modulus = tw_emit_with_integer(outside, TW_OP_MIN, size, (int64_t)limit);
+        tw_value *room = tw_emit_binary(cursor, TW_OP_SUB, size, offset);
         offset = tw_emit_binary(cursor, TW_OP_SUB, modulus, tw_emit_binary(cursor, TW_OP_MIN, room, modulus));
     }
     offset = tw_emit_convert(cursor, offset, TW_U32);
@@ -233,7 +234,7 @@ static parts from_start(expander *self, tw_cursor *outside, tw_value *numerator,
                   : repays_reciprocal(cursor, outside, numerator->type, divisor->type, false)
                       ? by_reciprocal(cursor, outside, rest.value, modulus)
                       : by_instruction(cursor, rest.value, modulus);
-    small = converted(cursor, small, numerator->type.scalar);
+    small = with_signs(self, small, numerator, divisor);
     tw_value *quotient = tw_emit_binary(cursor, TW_OP_ADD, first.quotient, small.quotient);
     return most > limit ? from_quotient(cursor, numerator, divisor, quotient) : (parts){quotient, small.remainder};
 }
@@ -247,7 +248,7 @@ static parts expand(expander *self, tw_value *numerator, tw_value *divisor) {
     tw_op *loop = outermost_loop_without(cursor, divisor);
     tw_cursor outside = loop ? tw_cursor_before(cursor->function, loop) : *cursor;
     bool is_wide = bound_of(self, numerator) > UINT32_MAX || bound_of(self, divisor) > UINT32_MAX;
-    if (is_wide && !divisor->type.rank && !may_be_negative(self, divisor) && start_of(self, numerator) >= 0)
+    if (is_wide && !divisor->type.rank && start_of(self, numerator) >= 0)
         return from_start(self, &outside, numerator, divisor);
     bool stays_short = self->is_index_vector[numerator->id];
     if (is_constant || (!stays_short && repays_reciprocal(cursor, &outside, numerator->type, divisor->type, is_wide))) {

@@ -152,6 +152,23 @@ def test_a_run_of_indices(target, block, largest):
     assert divisions(compiled).count("u64") == bool(largest)
 
 
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_a_run_of_indices_by_a_divisor_of_either_sign(target, dtype):
+    @tilewright.jit
+    def kernel(q, r, starts, y):
+        i, row = tl.arange(0, 512), tl.program_id(0)
+        above = (tl.load(starts + row) & (2**62 - 1)) + i
+        tl.store(q + row * 512 + i, above // tl.load(y + row))
+        tl.store(r + row * 512 + i, above % tl.load(y + row))
+
+    pairs = [(start % 2**62, size) for size in edges(dtype) if size for start in (0, abs(size) - 9, 2**62 - 1)]
+    starts, y = np.array(pairs, np.int64).T
+    q, r = np.zeros((2, len(y), 512), np.int64)
+    compiled = target.run(kernel, (len(y),), q, r, starts.copy(), y.astype(dtype))
+    check(q, r, starts[:, None] + np.arange(512), y[:, None])
+    assert "mul.hi.u64" not in compiled.asm["ptx"]
+
+
 @pytest.mark.parametrize("width", [1, 7, 48, 256, 300, 1008])
 @pytest.mark.parametrize("index_type", [tl.int32, tl.int64])
 def test_a_flat_index_taken_apart(target, width, index_type):
