@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import importlib.util
 import os
+import shlex
 import sys
 from collections.abc import Sequence
 
@@ -90,7 +92,9 @@ def _program(options: argparse.Namespace) -> list[str]:
     if not words:
         options.parser.error("name a script, or give -m or -c")
     if not os.path.exists(words[0]):
-        options.parser.error(f"there is no file {words[0]!r}")
+        is_module = words[0].isidentifier() and importlib.util.find_spec(words[0])
+        advice = f"; to run that module, say `tilewright {options.command} -m {shlex.join(words)}`" if is_module else ""
+        options.parser.error(f"there is no file {words[0]!r}{advice}")
     return ["--", *words]
 
 
@@ -113,7 +117,8 @@ def _prepare(options: argparse.Namespace) -> tuple[list[str], dict[str, str]]:
     command = [*_interpreter(), *_program(options)]
     environment = {**os.environ, **child_environment(choose_device(options.device))}
     if options.dump:
-        environment |= {"TILEWRIGHT_DUMP_DIR": os.path.abspath(options.dump), "TILEWRIGHT_LINE_INFO": "1"}
+        folder = os.path.abspath(os.path.expanduser(options.dump))
+        environment |= {"TILEWRIGHT_DUMP_DIR": folder, "TILEWRIGHT_LINE_INFO": "1"}
     return command, environment
 
 

@@ -59,7 +59,7 @@ static void *open_in(const char *folder, int length, bool is_open_mpi) {
 }
 
 static void *find_library(bool prefers_open_mpi) {
-    const char *chosen = tw_setting("TILEWRIGHT_MPI_LIBRARY");
+    const char *chosen = TW_PATH_SETTING("TILEWRIGHT_MPI_LIBRARY");
     if (chosen)
         return dlopen(chosen, RTLD_NOW | RTLD_GLOBAL);
     if (dlsym(RTLD_DEFAULT, "MPI_Init_thread"))

@@ -17,7 +17,7 @@
 enum { DEFAULT_LIMIT_MEGABYTES = 1024, ABANDONED_AFTER_SECONDS = 3600, NAME_LENGTH = TW_DIGEST_TEXT_BYTES - 1 };
 
 bool tw_cache_folder(char path[PATH_MAX]) {
-    const char *own = tw_setting("TILEWRIGHT_CACHE_DIR"), *common = tw_setting("XDG_CACHE_HOME");
+    const char *own = TW_PATH_SETTING("TILEWRIGHT_CACHE_DIR"), *common = TW_PATH_SETTING("XDG_CACHE_HOME");
     const char *home = tw_setting("HOME");
     if (own)
         return tw_format_path(path, "%s", own);

@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <pwd.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,6 +29,22 @@ bool tw_copy_bytes(tw_bytes *copy, const void *data, size_t size, tw_error *erro
 const char *tw_setting(const char *name) {
     const char *value = getenv(name);
     return value && *value ? value : NULL;
+}
+
+const char *tw_path_setting(const char *name, char room[PATH_MAX]) {
+    const char *value = tw_setting(name);
+    if (!value || value[0] != '~')
+        return value;
+    int length = (int)strcspn(value + 1, "/");
+    const char *home = length ? NULL : tw_setting("HOME");
+    char strings[PATH_MAX];
+    struct passwd entry, *found = NULL;
+    if (length && tw_format_path(room, "%.*s", length, value + 1))
+        (void)getpwnam_r(room, &entry, strings, sizeof strings, &found);
+    else if (!length && !home)
+        (void)getpwuid_r(getuid(), &entry, strings, sizeof strings, &found);
+    home = found ? found->pw_dir : home;
+    return home && tw_format_path(room, "%s%s", home, value + 1 + length) ? room : value;
 }
 
 bool tw_is_switched_on(const char *name) {

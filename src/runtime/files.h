@@ -17,6 +17,9 @@ bool tw_out_of_memory(tw_error *error);
 
 /* The value of an environment variable; NULL if it is unset or empty. */
 const char *tw_setting(const char *name);
+/* The same for a path, in which a leading `~` is expanded as a shell would. The result may lie in `room`. */
+const char *tw_path_setting(const char *name, char room[PATH_MAX]);
+#define TW_PATH_SETTING(name) tw_path_setting(name, (char[PATH_MAX]){0}) /* lasts to the end of the block */
 /* Whether it is set to something other than 0. */
 bool tw_is_switched_on(const char *name);
 

@@ -144,7 +144,7 @@ static void write_entry(const tw_variant *variant) {
 /* ---- Dumps ---- */
 
 bool tw_dump_path(tw_variant *variant, const char *suffix, char path[PATH_MAX]) {
-    const char *folder = tw_setting("TILEWRIGHT_DUMP_DIR");
+    const char *folder = TW_PATH_SETTING("TILEWRIGHT_DUMP_DIR");
     if (!folder || !tw_make_folder(folder) || !make_key(variant, NULL))
         return false;
     char name[100], hash[TW_DIGEST_TEXT_BYTES];

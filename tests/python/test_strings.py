@@ -2,6 +2,8 @@
 
 import ctypes
 import runpy
+import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -20,7 +22,7 @@ def {name}(int, größe, scratch, MESSAGE: tl.constexpr):
 """
 
 
-@pytest.mark.parametrize("name", ["run", "float", "größe", "vprintf", "_", "WARP_SZ", "function_name"])
+@pytest.mark.parametrize("name", ["run", "float", "größe", "vprintf", "_", "WARP_SZ", "A7", "function_name"])
 def test_names_and_paths(target, tmp_path, monkeypatch, name):
     folder = tmp_path / '-o a "b" \\ ??\' é $(touch made) *\n'
     folder.mkdir()
@@ -50,3 +52,30 @@ def test_a_printed_prefix(target, capfd):
     target.numpy(x)
     ctypes.CDLL(None).fflush(None)
     assert capfd.readouterr().out == f"pid (0, 0, 0) idx () {AWKWARD}: 7\n"
+
+
+def test_a_tilde_in_a_path_setting_is_the_home(tmp_path, monkeypatch):
+    @tw.jit
+    def kernel(out):
+        tl.store(out, 8642)
+
+    (tmp_path / "cc").symlink_to(shutil.which("cc"))
+    settings = {
+        "HOME": tmp_path,
+        "TILEWRIGHT_CACHE_DIR": "~/cache",
+        "TILEWRIGHT_DUMP_DIR": "~/dumps",
+        "TILEWRIGHT_CC": "~/cc",
+    }
+    for name, value in settings.items():
+        monkeypatch.setenv(name, str(value))
+    monkeypatch.chdir(tmp_path)
+    kernel[(1,)](np.zeros(1))
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["cache", "cc", "dumps"]
+
+
+@pytest.mark.filterwarnings("ignore:there is no plot")
+def test_the_links_of_a_report_are_quoted(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    benchmark = tw.testing.Benchmark(["n"], [1], "line", ["a"], ["a"], 'run #1 "<50%>"', {})
+    tw.testing.perf_report(benchmark)(lambda n, line: 1.0).run(save_path=tmp_path)
+    assert 'src="run%20%231%20%22%3C50%25%3E%22.png"' in (tmp_path / "results.html").read_text()

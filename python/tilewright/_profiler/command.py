@@ -75,7 +75,7 @@ def profile(
         if not importlib.util.find_spec(package):
             raise ToolchainError(f"--against triton needs the package '{package}', which is not installed")
     with contextlib.ExitStack() as stack:
-        trace_file = stack.enter_context(open(trace_path, "w")) if trace_path else None
+        trace_file = stack.enter_context(open(Path(trace_path).expanduser(), "w")) if trace_path else None
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tilewright-profile-")))
         ours = _recording(environment, "tilewright", folder / "ours", compares)
         status = _call(command, ours) if ranks is None else run_ranks(command, ours, ranks)

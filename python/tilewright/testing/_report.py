@@ -117,11 +117,12 @@ class Mark:
     ) -> Any:
         """Run each benchmark, passing `kwargs` on. The folder `save_path` gets a .csv and a .png of each."""
         import csv
-        import html
+        from urllib.parse import quote
 
         benchmarks = [self.benchmarks] if isinstance(self.benchmarks, Benchmark) else self.benchmarks
         frames = []
         if save_path:
+            save_path = os.path.expanduser(save_path)
             os.makedirs(save_path, exist_ok=True)
         for benchmark in benchmarks:
             results = _measure(self.fn, benchmark, kwargs)
@@ -137,7 +138,7 @@ class Mark:
             if return_df:
                 frames.append(importlib.import_module("pandas").DataFrame(rows, columns=header))
         if save_path:
-            images = "".join(f'<img src="{html.escape(benchmark.plot_name)}.png">\n' for benchmark in benchmarks)
+            images = "".join(f'<img src="{quote(benchmark.plot_name)}.png">\n' for benchmark in benchmarks)
             with open(os.path.join(save_path, "results.html"), "w", encoding="utf-8") as page:
                 page.write(f"<html><body>\n{images}</body></html>\n")
         if not return_df:

@@ -6,7 +6,7 @@
 #include <string.h>
 
 bool tw_find_ascend_compiler(const char *spare_or_null, tw_tool *compiler, tw_error *error) {
-    const char *chosen = tw_setting("TILEWRIGHT_ASCEND_COMPILER");
+    const char *chosen = TW_PATH_SETTING("TILEWRIGHT_ASCEND_COMPILER");
     if (chosen)
         return tw_find_tool(chosen, compiler) ||
                tw_set_error(error, TW_ERROR_ENVIRONMENT,

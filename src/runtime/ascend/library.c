@@ -24,7 +24,7 @@ static const struct {
 };
 
 static bool open_library(tw_npu_library *library, tw_error *error) {
-    const char *path = tw_setting("TILEWRIGHT_NPU_RUNTIME");
+    const char *path = TW_PATH_SETTING("TILEWRIGHT_NPU_RUNTIME");
     if (!tw_is_switched_on("TILEWRIGHT_NPU"))
         return tw_set_error(
             error, TW_ERROR_ENVIRONMENT,

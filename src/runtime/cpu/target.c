@@ -23,7 +23,7 @@ tw_cpu_options tw_cpu_options_of(const tw_kernel *kernel) {
 }
 
 bool tw_find_c_compiler(tw_tool *compiler, tw_error *error) {
-    const char *chosen = tw_setting("TILEWRIGHT_CC");
+    const char *chosen = TW_PATH_SETTING("TILEWRIGHT_CC");
     if (chosen)
         return tw_find_tool(chosen, compiler) ||
                tw_set_error(error, TW_ERROR_ENVIRONMENT, "no C compiler: TILEWRIGHT_CC is '%s', which is not a program",

@@ -42,7 +42,7 @@ static method method_named(const char *name) {
 }
 
 static bool choose_assembler(const tw_kernel *kernel, assembler *chosen, tw_error *error) {
-    const char *setting = tw_setting("TILEWRIGHT_CUDA_ASSEMBLER");
+    const char *setting = TW_PATH_SETTING("TILEWRIGHT_CUDA_ASSEMBLER");
     int architecture = kernel->options.architecture;
     if (kernel->ptxas) {
         chosen->method = BY_PTXAS;

@@ -97,7 +97,7 @@ static void describe_device(tw_driver *driver, int index) {
 }
 
 static tw_driver *open_driver(tw_error *error) {
-    const char *substitute = tw_setting("TILEWRIGHT_CUDA_DRIVER");
+    const char *substitute = TW_PATH_SETTING("TILEWRIGHT_CUDA_DRIVER");
     /* Never closed: the driver has threads of its own. */
     void *library = dlopen(substitute ? substitute : "libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
     if (!library) {

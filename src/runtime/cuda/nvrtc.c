@@ -75,7 +75,7 @@ bool tw_offer_nvrtc(tw_context *context, const char *path) {
 }
 
 static tw_nvrtc *find_nvrtc(tw_context *context) {
-    const char *chosen = tw_setting("TILEWRIGHT_NVRTC"), *home = tw_setting("CUDA_HOME");
+    const char *chosen = TW_PATH_SETTING("TILEWRIGHT_NVRTC"), *home = TW_PATH_SETTING("CUDA_HOME");
     if (chosen)
         return try_path(context, chosen);
     char path[PATH_MAX];

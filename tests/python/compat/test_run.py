@@ -54,7 +54,13 @@ def test_interpreter_options_are_kept(python):
 
 
 @pytest.mark.parametrize(
-    "words, message", [((), "name a script"), (("absent.py",), "no file 'absent.py'"), (("-m",), "-m needs")]
+    "words, message",
+    [
+        ((), "name a script"),
+        (("absent.py",), "no file 'absent.py'"),
+        (("-m",), "-m needs"),
+        (("pytest", "-q"), "say `tilewright run -m pytest -q`"),
+    ],
 )
 def test_a_bad_command_line(run, words, message):
     assert message in run(*words, status=2).stderr
