@@ -177,7 +177,8 @@ TW_API tw_value *tw_build_histogram(tw_builder *builder, tw_value *value, tw_val
 
 /* ---- Matrix products ---- */
 
-/* `result` chooses between f16 and f32 for f16 and 8-bit float operands, and is otherwise ignored. */
+/* `result` chooses between f16 and f32 for f16 and 8-bit float operands. Integers may differ in type; their product has
+ * the wider type, at least i32, unless `result` names another integer of 32 or 64 bits. Otherwise it is ignored. */
 TW_API tw_value *tw_build_dot(tw_builder *builder, tw_value *left, tw_value *right, tw_value *accumulator_or_null,
                               tw_precision precision, tw_scalar result);
 /* The same, where a matrix unit that sums 8-bit floats in less than f32 may do so for at most `imprecise_terms`
@@ -191,7 +192,8 @@ TW_API tw_value *tw_build_dot_scaled(tw_builder *builder, tw_scaled_factor left,
 
 /* ---- Memory and other effects ---- */
 
-/* Masked-off elements touch no memory, and read as `other`, or as zero without one. */
+/* A mask holds bools, or integers that count where they are not zero. The pointers broadcast against it, and against
+ * the values of an atomic. Masked-off elements touch no memory, and read as `other`, or as zero without one. */
 TW_API tw_value *tw_build_load(tw_builder *builder, tw_value *pointer, tw_value *mask_or_null, tw_value *other_or_null,
                                const tw_access *access);
 TW_API bool tw_build_store(tw_builder *builder, tw_value *pointer, tw_value *value, tw_value *mask_or_null,

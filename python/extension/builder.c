@@ -104,6 +104,28 @@ METHOD(elementwise) {
     return tw_give_value(self, tw_build_elementwise(self->builder, name, operands, count));
 }
 
+METHOD(promote) {
+    tw_type first, second;
+    if (!PARSE("O&O&", tw_take_type, &first, tw_take_type, &second) || !tw_is_building(self))
+        return NULL;
+    tw_scalar scalar = tw_promote(first.scalar, second.scalar);
+    if (first.indirection || second.indirection || (int)scalar == TW_SCALAR_COUNT)
+        Py_RETURN_NONE;
+    return Py_BuildValue("ii()", scalar, 0);
+}
+
+METHOD(difference) {
+    PyObject *objects[2];
+    tw_value *first, *second;
+    int64_t difference = 0;
+    if (!PARSE("OO", &objects[0], &objects[1]) || !tw_take_value(self, objects[0], &first) ||
+        !tw_take_value(self, objects[1], &second))
+        return NULL;
+    if (!tw_constant_difference(self->builder, first, second, &difference))
+        Py_RETURN_NONE;
+    return PyLong_FromLongLong(difference);
+}
+
 METHOD(cast) {
     PyObject *object;
     tw_value *value;
@@ -349,6 +371,15 @@ METHOD(print) {
     return tw_give_nothing(self, tw_build_print(self->builder, prefix, values.items, values.count, hex));
 }
 
+METHOD(print_formatted) {
+    const char *format;
+    PyObject *sequence;
+    TW_VALUE_LIST(values);
+    if (!PARSE("sO", &format, &sequence) || !tw_take_values(self, sequence, &values))
+        return NULL;
+    return tw_give_nothing(self, tw_build_formatted_print(self->builder, format, values.items, values.count));
+}
+
 METHOD(check) {
     PyObject *object;
     const char *message;
@@ -574,21 +605,62 @@ METHOD(remote) {
 #define ENTRY(name) \
     { #name, (PyCFunction)method_##name, METH_VARARGS, NULL }
 
-static PyMethodDef methods[] = {
-    ENTRY(locate),        ENTRY(finish),       ENTRY(parameter),     ENTRY(typed),
-    ENTRY(full),          ENTRY(program_id),   ENTRY(program_count), ENTRY(range),
-    ENTRY(elementwise),   ENTRY(cast),         ENTRY(bitcast),       ENTRY(library_call),
-    ENTRY(assembly),      ENTRY(hint),         ENTRY(broadcast),     ENTRY(reshape),
-    ENTRY(transpose),     ENTRY(concatenate),  ENTRY(gather),        ENTRY(slice),
-    ENTRY(histogram),     ENTRY(dot),          ENTRY(load),          ENTRY(store),
-    ENTRY(atomic),        ENTRY(barrier),      ENTRY(print),         ENTRY(check),
-    ENTRY(trip_count),    ENTRY(begin_for),    ENTRY(begin_repeat),  ENTRY(begin_map),
-    ENTRY(end),           ENTRY(begin_reduce), ENTRY(begin_scan),    ENTRY(begin_if),
-    ENTRY(enter_branch),  ENTRY(end_if),       ENTRY(abandon),       ENTRY(extern_call),
-    ENTRY(world),         ENTRY(remote),       ENTRY(lane),          ENTRY(check_parallel),
-    ENTRY(target_ascend), ENTRY(insert),       ENTRY(sort),          ENTRY(annotate),
-    ENTRY(event),         ENTRY(assume),       ENTRY(dot_scaled),    ENTRY(set_loop_options),
-    {NULL, NULL, 0, NULL}};
+static PyMethodDef methods[] = {ENTRY(locate),
+                                ENTRY(finish),
+                                ENTRY(parameter),
+                                ENTRY(typed),
+                                ENTRY(full),
+                                ENTRY(program_id),
+                                ENTRY(program_count),
+                                ENTRY(range),
+                                ENTRY(elementwise),
+                                ENTRY(cast),
+                                ENTRY(bitcast),
+                                ENTRY(library_call),
+                                ENTRY(assembly),
+                                ENTRY(hint),
+                                ENTRY(broadcast),
+                                ENTRY(reshape),
+                                ENTRY(transpose),
+                                ENTRY(concatenate),
+                                ENTRY(gather),
+                                ENTRY(slice),
+                                ENTRY(histogram),
+                                ENTRY(dot),
+                                ENTRY(load),
+                                ENTRY(store),
+                                ENTRY(atomic),
+                                ENTRY(barrier),
+                                ENTRY(print),
+                                ENTRY(check),
+                                ENTRY(trip_count),
+                                ENTRY(begin_for),
+                                ENTRY(begin_repeat),
+                                ENTRY(begin_map),
+                                ENTRY(end),
+                                ENTRY(begin_reduce),
+                                ENTRY(begin_scan),
+                                ENTRY(begin_if),
+                                ENTRY(enter_branch),
+                                ENTRY(end_if),
+                                ENTRY(abandon),
+                                ENTRY(extern_call),
+                                ENTRY(world),
+                                ENTRY(remote),
+                                ENTRY(lane),
+                                ENTRY(check_parallel),
+                                ENTRY(target_ascend),
+                                ENTRY(insert),
+                                ENTRY(sort),
+                                ENTRY(annotate),
+                                ENTRY(event),
+                                ENTRY(assume),
+                                ENTRY(dot_scaled),
+                                ENTRY(set_loop_options),
+                                ENTRY(promote),
+                                ENTRY(difference),
+                                ENTRY(print_formatted),
+                                {NULL, NULL, 0, NULL}};
 
 static PyObject *builder_create(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
     const char *name;

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "builder/state.h"
+#include "builder/walker.h"
 
 typedef enum family {
     ARITHMETIC, /* literals take the other operand's type */
@@ -85,27 +86,32 @@ tw_scalar tw_promote_integers(tw_type first, tw_type second) {
     return tw_is_signed(first) ? second.scalar : first.scalar;
 }
 
-static tw_scalar promote(tw_builder *builder, const operation *operation, tw_type left, tw_type right) {
-    if (tw_is_pointer(left) || tw_is_pointer(right))
-        refuse_types(builder, operation, left, right);
+tw_scalar tw_promote(tw_scalar first, tw_scalar second) {
     static const tw_scalar dominant[] = {TW_F64, TW_F32, TW_F16};
     for (int index = 0; index < TW_COUNT(dominant); index++)
-        if (left.scalar == dominant[index] || right.scalar == dominant[index])
+        if (first == dominant[index] || second == dominant[index])
             return dominant[index];
-    if (left.scalar == right.scalar)
-        return left.scalar;
-    if (left.scalar == TW_BF16 || right.scalar == TW_BF16)
+    if (first == second)
+        return first;
+    if (first == TW_BF16 || second == TW_BF16)
         return TW_F32;
-    if (tw_is_float8(left) && tw_is_float8(right))
-        return TW_F16;
+    tw_type left = tw_scalar_type(first), right = tw_scalar_type(second);
     if (tw_is_float8(left) || tw_is_float8(right))
+        return tw_is_float8(left) && tw_is_float8(right) ? TW_F16 : (tw_scalar)TW_SCALAR_COUNT;
+    return tw_promote_integers(left, right);
+}
+
+static tw_scalar promote(tw_builder *builder, const operation *operation, tw_type left, tw_type right) {
+    tw_scalar scalar = tw_promote(left.scalar, right.scalar);
+    if (tw_is_pointer(left) || tw_is_pointer(right) || (int)scalar == TW_SCALAR_COUNT)
         refuse_types(builder, operation, left, right);
-    if (operation->family == DIVISION && tw_is_signed(left) != tw_is_signed(right))
+    if (operation->family == DIVISION && !tw_is_float(tw_scalar_type(scalar)) &&
+        tw_is_signed(left) != tw_is_signed(right))
         TW_REFUSE(builder,
                   "Cannot use /, //, or %% with %s and %s because they have different signedness; cast them to the "
                   "same signedness",
                   tw_describe(builder, left), tw_describe(builder, right));
-    return tw_promote_integers(left, right);
+    return scalar;
 }
 
 static int kind_order(tw_type type) {

@@ -1,5 +1,7 @@
 /* memory.c: loads, stores, atomics and the other operations with effects. */
 #include "builder/state.h"
+#include "builder/walker.h"
+#include "ir/format.h"
 
 static tw_attributes attributes_of(const tw_access *access) {
     if (!access)
@@ -18,13 +20,16 @@ static tw_value *storage_pointer(tw_builder *builder, tw_value *pointer) {
     return pointer;
 }
 
+tw_value *tw_checked_mask(tw_builder *builder, tw_value *mask) {
+    mask = tw_settle(builder, mask);
+    if (!tw_is_bool(mask->type) && !tw_is_integer(mask->type))
+        TW_REFUSE(builder, "a mask must have boolean or integer elements, not %s", tw_describe(builder, mask->type));
+    return tw_emit_convert(&builder->cursor, mask, TW_BOOL);
+}
+
 static tw_value *checked_mask(tw_builder *builder, tw_value *mask_or_null) {
-    if (!mask_or_null)
-        return tw_integer_constant(builder->cursor.function, TW_BOOL, 1);
-    tw_value *mask = tw_settle(builder, mask_or_null);
-    if (!tw_is_bool(mask->type))
-        TW_REFUSE(builder, "Mask must have boolean scalar type, not %s", tw_describe(builder, mask->type));
-    return mask;
+    return mask_or_null ? tw_checked_mask(builder, mask_or_null)
+                        : tw_integer_constant(builder->cursor.function, TW_BOOL, 1);
 }
 
 /* A value as it will lie behind the program's `pointer`: a bool is tested for non-zero before it becomes a byte. */
@@ -42,36 +47,40 @@ static tw_value *emit_access(tw_builder *builder, tw_opcode opcode, tw_value **o
 tw_value *tw_build_load(tw_builder *builder, tw_value *pointer, tw_value *mask_or_null, tw_value *other_or_null,
                         const tw_access *access) {
     TW_ENTER(builder, NULL);
-    if (other_or_null && !mask_or_null)
-        TW_REFUSE(builder, "`other` cannot be provided without `mask`");
     tw_value *operands[3] = {storage_pointer(builder, pointer), checked_mask(builder, mask_or_null)};
-    operands[2] = other_or_null ? stored_form(builder, other_or_null, pointer)
-                                : tw_constant(builder->cursor.function, tw_pointee_type(operands[0]->type), 0);
+    operands[2] = other_or_null && mask_or_null
+                      ? stored_form(builder, other_or_null, pointer)
+                      : tw_constant(builder->cursor.function, tw_pointee_type(operands[0]->type), 0);
     tw_broadcast_together(builder, operands, 3);
     tw_attributes attributes = attributes_of(access);
     return tw_cast_value(builder, emit_access(builder, TW_OP_LOAD, operands, 3, &attributes),
                          tw_pointee_type(pointer->type));
 }
 
-/* A write may not grow its tile of pointers, but one pointer takes a tile of one element. */
+/* One pointer takes a tile of one element. */
 static tw_value *fit_to_pointers(tw_builder *builder, tw_value *value, const tw_value *pointer, const char *role) {
     if (tw_element_count(value->type) == 1)
         value = tw_emit_reshape(&builder->cursor, value, tw_element_type(value->type));
     return tw_broadcast_to(builder, value, pointer->type, role);
 }
 
-static void prepare_write(tw_builder *builder, tw_value **operands, tw_value *pointer, tw_value *mask_or_null,
-                          tw_value *value) {
-    operands[0] = storage_pointer(builder, pointer);
-    operands[1] = fit_to_pointers(builder, checked_mask(builder, mask_or_null), operands[0], "the mask");
-    operands[2] = fit_to_pointers(builder, stored_form(builder, value, pointer), operands[0], "the value");
+/* The pointers, repeated along the axes that only `value` has. */
+static tw_value *spread_pointers(tw_builder *builder, tw_value *pointer, const tw_value *value) {
+    if (tw_element_count(value->type) == 1)
+        return pointer;
+    tw_type shaped = tw_checked_type(builder, tw_common_shape(&builder->cursor, pointer->type, value->type));
+    return tw_emit_broadcast(&builder->cursor, pointer, shaped);
 }
 
 bool tw_build_store(tw_builder *builder, tw_value *pointer, tw_value *value, tw_value *mask_or_null,
                     const tw_access *access) {
     TW_ENTER(builder, false);
-    tw_value *operands[3];
-    prepare_write(builder, operands, pointer, mask_or_null, value);
+    tw_value *given = storage_pointer(builder, pointer), *mask = checked_mask(builder, mask_or_null);
+    tw_value *operands[3] = {spread_pointers(builder, given, mask)};
+    operands[1] = fit_to_pointers(builder, mask, operands[0], "the mask");
+    /* The value may not spread the pointers, since different values for one place would race. */
+    value = fit_to_pointers(builder, stored_form(builder, value, pointer), given, "the value");
+    operands[2] = tw_emit_broadcast(&builder->cursor, value, operands[0]->type);
     tw_attributes attributes = attributes_of(access);
     tw_emit_op(&builder->cursor, TW_OP_STORE, operands, 3, &attributes);
     return true;
@@ -99,11 +108,17 @@ static tw_value *build_float_extremum(tw_builder *builder, tw_value **operands, 
 tw_value *tw_build_atomic(tw_builder *builder, tw_atomic kind, tw_value *pointer, tw_value *value,
                           tw_value *expected_or_null, tw_value *mask_or_null, const tw_access *access) {
     TW_ENTER(builder, NULL);
-    tw_value *operands[4];
-    prepare_write(builder, operands, pointer, mask_or_null, value);
     bool compares = kind == TW_ATOMIC_COMPARE_EXCHANGE;
     if (compares != (expected_or_null != NULL))
         TW_REFUSE(builder, "only a compare-and-exchange takes an expected value, and it needs one");
+    if (!value)
+        TW_REFUSE(builder, "an operand is missing");
+    tw_value *operands[4] = {storage_pointer(builder, pointer), checked_mask(builder, mask_or_null)};
+    operands[0] = spread_pointers(builder, spread_pointers(builder, operands[0], operands[1]), value);
+    if (compares)
+        operands[0] = spread_pointers(builder, operands[0], expected_or_null);
+    operands[1] = fit_to_pointers(builder, operands[1], operands[0], "the mask");
+    operands[2] = fit_to_pointers(builder, stored_form(builder, value, pointer), operands[0], "the value");
     if (compares)
         operands[3] = fit_to_pointers(builder, stored_form(builder, expected_or_null, pointer), operands[0],
                                       "the expected value");
@@ -145,6 +160,17 @@ bool tw_build_print(tw_builder *builder, const char *prefix, tw_value *const *va
     TW_ENTER(builder, false);
     tw_attributes attributes = {.text = tw_intern(builder->cursor.function, prefix ? prefix : ""), .hex = hex};
     emit_print(builder, tw_settle_all(builder, values, count), count, &attributes);
+    return true;
+}
+
+bool tw_build_formatted_print(tw_builder *builder, const char *format, tw_value *const *values, int count) {
+    TW_ENTER(builder, false);
+    if (count > TW_MAX_FORMATTED)
+        TW_REFUSE(builder, "a line can print at most %d run-time values", TW_MAX_FORMATTED);
+    tw_value **operands = tw_settle_all(builder, values, count);
+    tw_broadcast_together(builder, operands, count);
+    tw_attributes attributes = {.text = tw_intern(builder->cursor.function, format), .is_format = true};
+    tw_emit_op(&builder->cursor, TW_OP_PRINT, operands, count, &attributes);
     return true;
 }
 

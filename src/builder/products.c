@@ -24,25 +24,42 @@ static tw_type product_shape(tw_builder *builder, tw_type left, tw_type right) {
     return tw_checked_type(builder, left);
 }
 
-static tw_type product_type(tw_builder *builder, tw_type left, tw_type right, tw_scalar requested) {
+static bool is_whole(tw_type type) {
+    return tw_is_integer(type) || tw_is_bool(type);
+}
+
+/* The type that is asked for, if it is an integer of 32 bits or more; else that of the factors, and at least i32. */
+static tw_scalar integer_result(tw_type left, tw_type right, tw_scalar requested, const tw_value *sum_or_null) {
+    tw_type asked = tw_scalar_type(requested);
+    /* As in Triton, a product of i8 with nothing to add it to is i32 whatever is asked. */
+    bool is_fixed =
+        left.scalar == TW_I8 && right.scalar == TW_I8 && (!sum_or_null || sum_or_null->type.scalar == TW_I32);
+    if ((int)requested < TW_SCALAR_COUNT && tw_is_integer(asked) && tw_element_bits(asked) >= 32 && !is_fixed)
+        return requested;
+    return tw_promote_integers(tw_scalar_type(TW_I32), tw_scalar_type(tw_promote_integers(left, right)));
+}
+
+static tw_scalar float_result(tw_builder *builder, tw_type left, tw_type right, tw_scalar requested) {
     bool types_agree = tw_same_element(left, right) || (tw_is_float8(left) && tw_is_float8(right));
     if (!types_agree)
         TW_REFUSE(builder, "Both operands must be same dtype. Got %s and %s", tw_describe(builder, left),
                   tw_describe(builder, right));
-    if (!tw_is_float(left) && !tw_is_scalar(left, TW_I8))
-        TW_REFUSE(builder, "dot takes floats or int8, not %s", tw_describe(builder, left));
-    tw_type shaped = product_shape(builder, left, right);
-    tw_scalar scalar = left.scalar == TW_I8 ? TW_I32 : left.scalar == TW_F64 ? TW_F64 : TW_F32;
-    if (left.scalar == TW_F16 || tw_is_float8(left)) {
-        if (requested != TW_F16 && requested != TW_F32)
-            TW_REFUSE(builder, "out_dtype must be float16 or float32; cast the result instead");
-        scalar = requested;
-    }
-    return tw_with_scalar(shaped, scalar);
+    if (!tw_is_float(left))
+        TW_REFUSE(builder, "dot takes numbers, not %s", tw_describe(builder, left));
+    if (left.scalar != TW_F16 && !tw_is_float8(left))
+        return left.scalar == TW_F64 ? TW_F64 : TW_F32;
+    if (requested != TW_F16 && requested != TW_F32)
+        TW_REFUSE(builder, "out_dtype must be float16 or float32; cast the result instead");
+    return requested;
 }
 
+/* A scalar is added to every element, as when a sum starts from `acc = 0`. */
 static tw_value *accumulator_for(tw_builder *builder, tw_value *given_or_null, tw_type type) {
-    tw_value *sum = given_or_null ? tw_settle(builder, given_or_null) : tw_emit_zeros(&builder->cursor, type);
+    if (!given_or_null)
+        return tw_emit_zeros(&builder->cursor, type);
+    tw_value *sum = tw_settle(builder, given_or_null);
+    if (!sum->type.rank && (is_whole(sum->type) || (tw_is_float(sum->type) && tw_is_float(type))))
+        return tw_emit_broadcast(&builder->cursor, tw_coerce(builder, given_or_null, type), type);
     if (!tw_same_type(sum->type, type))
         TW_REFUSE(builder, "the accumulator must have the result's type %s, not %s", tw_describe(builder, type),
                   tw_describe(builder, sum->type));
@@ -61,12 +78,17 @@ tw_value *tw_build_bounded_dot(tw_builder *builder, tw_value *left, tw_value *ri
         TW_REFUSE(builder, "max_num_imprecise_acc cannot be negative");
     tw_cursor *cursor = &builder->cursor;
     tw_value *operands[3] = {tw_settle(builder, left), tw_settle(builder, right)};
-    tw_type type = product_type(builder, operands[0]->type, operands[1]->type, result);
+    tw_type first = operands[0]->type, second = operands[1]->type;
+    tw_scalar scalar = is_whole(first) && is_whole(second) ? integer_result(first, second, result, accumulator_or_null)
+                                                           : float_result(builder, first, second, result);
+    tw_type type = tw_with_scalar(product_shape(builder, first, second), scalar);
     operands[2] = accumulator_for(builder, accumulator_or_null, type);
     if (type.scalar == TW_F16)
         operands[2] = tw_emit_convert(cursor, operands[2], TW_F32);
     for (int index = 0; index < 3; index++)
         operands[index] = merge_batches(cursor, operands[index]);
+    if (is_whole(type) && (first.scalar != TW_I8 || second.scalar != TW_I8 || scalar != TW_I32))
+        return tw_emit_reshape(cursor, tw_emit_integer_product(builder, operands[0], operands[1], operands[2]), type);
     tw_attributes attributes = {.precision = operands[0]->type.scalar == TW_F32 ? precision : TW_PRECISION_IEEE,
                                 .imprecise_terms = tw_is_float8(operands[0]->type) ? imprecise_terms : 0};
     tw_value *product = tw_emit(cursor, TW_OP_DOT, operands[2]->type, operands, 3, &attributes);

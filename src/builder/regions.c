@@ -184,12 +184,7 @@ static tw_type result_type(const tw_op *op, tw_type yielded) {
     if (tw_is_loop(op))
         return yielded;
     tw_type shaped = op->operands[0]->type;
-    if (op->opcode == TW_OP_REDUCE) {
-        shaped.rank--;
-        for (int axis = op->attributes.axis; axis < shaped.rank; axis++)
-            shaped.shape[axis] = shaped.shape[axis + 1];
-    }
-    return tw_with_shape(yielded, shaped);
+    return tw_with_shape(yielded, op->opcode == TW_OP_REDUCE ? tw_without_axis(shaped, op->attributes.axis) : shaped);
 }
 
 /* A combiner works on scalars, but may make a tile only to ask for its type, as PyTorch's helpers do. */

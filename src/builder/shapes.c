@@ -11,6 +11,12 @@ tw_type tw_broadcast_together(tw_builder *builder, tw_value **values, int count)
     return shaped;
 }
 
+tw_type tw_without_axis(tw_type type, int axis) {
+    for (; axis + 1 < type.rank; axis++)
+        type.shape[axis] = type.shape[axis + 1];
+    return tw_tile_type(type, type.shape, type.rank - 1);
+}
+
 tw_value *tw_broadcast_to(tw_builder *builder, tw_value *value, tw_type shaped, const char *role) {
     tw_type type = value->type;
     bool fits = type.rank <= shaped.rank;
@@ -128,9 +134,7 @@ tw_value *tw_build_histogram(tw_builder *builder, tw_value *value, tw_value *mas
         samples = tw_emit_with_integer(cursor, TW_OP_MIN, tw_emit_convert(cursor, samples, TW_U64), bins);
     samples = tw_emit_convert(cursor, samples, TW_I32);
     if (mask_or_null) {
-        tw_value *mask = tw_broadcast_to(builder, tw_settle(builder, mask_or_null), samples->type, "the mask");
-        if (!tw_is_bool(mask->type))
-            TW_REFUSE(builder, "a mask must have boolean elements, not %s", tw_describe(builder, mask->type));
+        tw_value *mask = tw_broadcast_to(builder, tw_checked_mask(builder, mask_or_null), samples->type, "the mask");
         samples =
             tw_emit_ternary(cursor, TW_OP_SELECT, mask, samples, tw_integer_constant(cursor->function, TW_I32, -1));
     }

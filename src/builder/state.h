@@ -43,12 +43,17 @@ tw_value *tw_coerce(tw_builder *builder, tw_value *value, tw_type type);
 /* The language's cast, between numbers and pointers. */
 tw_value *tw_cast_value(tw_builder *builder, tw_value *value, tw_type type);
 tw_scalar tw_promote_integers(tw_type first, tw_type second);
+/* A mask from the caller, as bools: an integer counts where it is not zero. */
+tw_value *tw_checked_mask(tw_builder *builder, tw_value *mask);
+/* `total` + `left` @ `right`, for integers of any types, in the type of `total`. There is at most one batch axis. */
+tw_value *tw_emit_integer_product(tw_builder *builder, tw_value *left, tw_value *right, tw_value *total);
 
 /* `type`, after checking that it is well formed and within the limits. */
 tw_type tw_checked_type(tw_builder *builder, tw_type type);
 tw_type tw_checked_tile(tw_builder *builder, tw_type element, const int32_t *shape, int rank);
 /* An axis of `type`, counted from the end if negative. */
 int tw_checked_axis(tw_builder *builder, tw_type type, int axis);
+tw_type tw_without_axis(tw_type type, int axis);
 /* The starts and the steps of a part of `whole`, checked and clamped as for tw_build_slice. */
 tw_attributes tw_place_part(tw_builder *builder, tw_type whole, tw_type part, tw_value *const *starts,
                             const int32_t *steps, tw_value **clamped);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cuda/emitter.h"
+#include "ir/format.h"
 
 bool tw_needs_declaring(tw_emitter *self, const char *name) {
     for (int index = 0; index < self->needs->declared.count; index++)
@@ -289,11 +290,13 @@ tw_register tw_string_address(tw_emitter *self, const char *text) {
     return tw_compute(self->ptx, 64, "cvta.global.u64 %s", tw_compute(self->ptx, 64, "mov.u64 $string%d", label));
 }
 
+enum { MAX_PRINTED = TW_MAX_RANK + 3 + TW_MAX_FORMATTED };
+
 /* Every argument of vprintf takes 8 bytes here. */
 static void call_vprintf(tw_emitter *self, tw_register format, const tw_register *arguments, int count) {
     tw_ptx *ptx = self->ptx;
     if (tw_needs_declaring(self, "$printed"))
-        tw_append(&ptx->prologue, "\t.local .align 8 .b8 $printed[%d];\n", 8 * (TW_MAX_RANK + 5));
+        tw_append(&ptx->prologue, "\t.local .align 8 .b8 $printed[%d];\n", 8 * MAX_PRINTED);
     tw_register buffer = tw_compute(ptx, 64, "mov.u64 $printed");
     for (int index = 0; index < count; index++)
         tw_put(ptx, "st.local.b64 [%s+%d], %s", buffer, 8 * index, arguments[index]);
@@ -316,6 +319,8 @@ static tw_register printable(tw_ptx *ptx, tw_type type, bool hex, tw_register va
 static const char *print_format(tw_emitter *self, const tw_op *op, int operand) {
     tw_text format = {.arena = self->arena};
     tw_append(&format, "pid (%%llu, %%llu, %%llu)");
+    if (op->attributes.is_format && !(op->operand_count && op->operands[0]->type.rank))
+        return tw_format(self->arena, "%s %s\n", format.data, op->attributes.text);
     if (!op->operand_count)
         return tw_format(self->arena, "%s%%s\n", format.data);
     tw_type type = op->operands[operand]->type;
@@ -323,6 +328,8 @@ static const char *print_format(tw_emitter *self, const tw_op *op, int operand) 
     for (int axis = 0; axis < type.rank; axis++)
         tw_append(&format, "%s%%%zullu", axis ? ", " : "",
                   strlen(tw_format(self->arena, "%d", op->attributes.list[axis] - 1)));
+    if (op->attributes.is_format)
+        return tw_format(self->arena, "%s) %s\n", format.data, op->attributes.text);
     tw_append(&format, ")%%s");
     if (op->operand_count > 1)
         tw_append(&format, "(operand %d) ", operand);
@@ -354,11 +361,12 @@ void tw_emit_print(tw_emitter *self, const tw_op *op) {
     tw_type type = op->operand_count ? op->operands[0]->type : tw_scalar_type(TW_BOOL);
     tw_layout layout = tw_working_layout(op);
     tw_tile *tiles = tw_operand_tiles(self, op);
-    tw_register arguments[TW_MAX_RANK + 5], is_first = tw_is_first_holder(self, &layout);
+    tw_register arguments[MAX_PRINTED], is_first = tw_is_first_holder(self, &layout);
     for (int axis = 0; axis < 3; axis++)
         arguments[axis] = tw_compute(ptx, 64, "cvt.u64.u32 %s", tw_program_id(self, axis));
     arguments[3 + type.rank] = tw_string_address(self, print_label(self, op));
-    for (int operand = 0; operand < tw_max(op->operand_count, 1); operand++) {
+    bool is_format = op->attributes.is_format;
+    for (int operand = 0; operand < (is_format ? 1 : tw_max(op->operand_count, 1)); operand++) {
         tw_register format = tw_string_address(self, print_format(self, op, operand));
         TW_EACH_SUBSET (index, tw_register_mask(&layout)) {
             tw_register prints = is_first;
@@ -371,10 +379,13 @@ void tw_emit_print(tw_emitter *self, const tw_op *op) {
                 arguments[3 + axis] = tw_compute(ptx, 64, "cvt.u64.u32 %s", coordinate);
             }
             int done = tw_skip_unless(ptx, prints);
-            if (op->operand_count)
+            for (int each = 0; is_format && each < op->operand_count; each++)
+                arguments[3 + type.rank + each] = *tw_element(&tiles[each], index);
+            if (op->operand_count && !is_format)
                 arguments[4 + type.rank] = printable(ptx, op->operands[operand]->type, op->attributes.hex,
                                                      *tw_element(&tiles[operand], index));
-            call_vprintf(self, format, arguments, 4 + type.rank + (op->operand_count > 0));
+            call_vprintf(self, format, arguments,
+                         3 + type.rank + (is_format ? op->operand_count : 1 + (op->operand_count > 0)));
             tw_place_label(ptx, done);
         }
     }

@@ -41,6 +41,7 @@ static const tw_attribute_syntax forms[TW_ATTRIBUTE_COUNT] = {
     [TW_ATTRIBUTE_byte_offsets] = {.is_flag = true},
     [TW_ATTRIBUTE_reverse] = {.is_flag = true},
     [TW_ATTRIBUTE_hex] = {.is_flag = true},
+    [TW_ATTRIBUTE_is_format] = {.is_flag = true},
     [TW_ATTRIBUTE_is_pure] = {.is_flag = true},
     [TW_ATTRIBUTE_disable_licm] = {.is_flag = true},
     [TW_ATTRIBUTE_flatten] = {.is_flag = true},

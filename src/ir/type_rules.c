@@ -5,6 +5,7 @@
 
 #include <string.h>
 
+#include "ir/format.h"
 #include "ir/report.h"
 #include "ir/scaled.h"
 #include "ir/verifier.h"
@@ -387,6 +388,19 @@ static void check_print(const tw_verifier *v) {
     require_no_result(v);
     require_one_shape(v, false);
     tw_require(v, v->op->attributes.text != NULL, "the prefix is missing");
+    int count = 0;
+    for (const char *at = v->op->attributes.text; v->op->attributes.is_format && (at = strchr(at, '%'));) {
+        size_t length = tw_conversion_length(at);
+        tw_require(v, length > 0, "the format has an unknown conversion");
+        at += length;
+        if (at[-1] == '%')
+            continue;
+        tw_require(v, count < tw_min(v->op->operand_count, TW_MAX_FORMATTED), "the format has too many conversions");
+        tw_type type = operand(v, count++);
+        tw_require(v, at[-2] == 'l' ? tw_is_integer(type) && tw_element_bits(type) == 64 : tw_is_scalar(type, TW_F64),
+                   "an operand does not have the type of its conversion");
+    }
+    tw_require(v, !v->op->attributes.is_format || count == v->op->operand_count, "the format has too few conversions");
 }
 
 static void check_assertion(const tw_verifier *v) {

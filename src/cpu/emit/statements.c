@@ -105,7 +105,7 @@ static void write_histogram(tw_writer *writer, const tw_op *op) {
 static void write_print(tw_writer *writer, const tw_op *op) {
     tw_type shaped = op->operand_count ? op->operands[0]->type : (tw_type){0};
     tw_append(writer->out, "context->print(context, %s, %d, %d, (int[]){", tw_quoted(writer, op->attributes.text),
-              op->attributes.hex, shaped.rank);
+              op->attributes.is_format ? -1 : op->attributes.hex, shaped.rank);
     for (int axis = 0; axis < shaped.rank; axis++)
         tw_append(writer->out, "%d, ", shaped.shape[axis]);
     tw_append(writer->out, "0}, %d, (tw_cpu_printed[]){", op->operand_count);

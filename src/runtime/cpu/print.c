@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cpu/target.h"
+#include "ir/format.h"
 #include "runtime/cpu/launch.h"
 
 static void print_element(tw_cpu_printed tile, int64_t position, bool hex) {
@@ -30,6 +31,23 @@ static void print_index(int rank, const int *shape, int64_t position, int64_t el
     }
 }
 
+/* The verifier has checked that each conversion suits its tile. */
+static void print_formatted(const char *format, const tw_cpu_printed *tiles, int64_t position) {
+    while (*format) {
+        size_t length = *format == '%' ? tw_conversion_length(format) : 1;
+        char conversion[16] = {0};
+        memcpy(conversion, format, length);
+        format += length;
+        if (length == 1 || format[-1] == '%')
+            (void)putchar(*conversion);
+        else if (format[-2] == 'l')
+            (void)printf(conversion, ((const long long *)tiles++->data)[position]);
+        else
+            (void)printf(conversion, ((const double *)tiles++->data)[position]);
+    }
+    (void)putchar('\n');
+}
+
 void tw_print_tiles(tw_cpu_context *context, const char *prefix, int hex, int rank, const int *shape, int count,
                     const tw_cpu_printed *tiles) {
     const int *id = context->id;
@@ -42,9 +60,15 @@ void tw_print_tiles(tw_cpu_context *context, const char *prefix, int hex, int ra
     length -= length && label[length - 1] == ' ';
     length -= length && label[length - 1] == ':';
     flockfile(stdout);
-    if (!count)
+    for (int64_t position = 0; hex < 0 && position < elements; position++) {
+        (void)printf("pid (%d, %d, %d) %s", id[0], id[1], id[2], rank ? "idx (" : "");
+        print_index(rank, shape, position, elements);
+        (void)printf("%s", rank ? ") " : "");
+        print_formatted(prefix, tiles, position);
+    }
+    if (!count && hex >= 0)
         (void)printf("pid (%d, %d, %d) %s\n", id[0], id[1], id[2], label);
-    for (int operand = 0; operand < count; operand++)
+    for (int operand = 0; hex >= 0 && operand < count; operand++)
         for (int64_t position = 0; position < elements; position++) {
             (void)printf("pid (%d, %d, %d) idx (", id[0], id[1], id[2]);
             print_index(rank, shape, position, elements);
