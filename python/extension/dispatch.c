@@ -295,6 +295,18 @@ static bool has_audience(void) {
             PyDict_GetItem(tw_state.profiler_variables, tw_state.profiler_flag) == Py_True);
 }
 
+/* Call `finish` whether or not the launch has failed. This takes both references. */
+static bool finish_launch(PyObject *finish, PyObject *arguments_or_null, bool succeeded) {
+    PyObject *type = NULL, *problem = NULL, *traceback = NULL;
+    PyErr_Fetch(&type, &problem, &traceback);
+    Py_SETREF(finish, PyObject_CallObject(finish, arguments_or_null));
+    Py_XDECREF(arguments_or_null);
+    Py_XDECREF(finish);
+    if (!succeeded)
+        PyErr_Restore(type, problem, traceback);
+    return succeeded && finish;
+}
+
 /* `_announce` tells the launch hooks and torch's profiler of the start, and returns what to call at the end. */
 __attribute__((cold, noinline)) static bool run_announced(const tw_call *call, PyObject *compiled, tw_variant *variant,
                                                           const tw_reading *reading, int device,
@@ -304,14 +316,7 @@ __attribute__((cold, noinline)) static bool run_announced(const tw_call *call, P
                             (long long)launch->grid[2], PyLong_FromVoidPtr(launch->stream), tw_call_as_dict(call));
     if (!finish)
         return false;
-    bool succeeded = run_as_needed(call, compiled, variant, reading, device, launch);
-    PyObject *type = NULL, *problem = NULL, *traceback = NULL;
-    PyErr_Fetch(&type, &problem, &traceback);
-    Py_SETREF(finish, PyObject_CallNoArgs(finish));
-    Py_XDECREF(finish);
-    if (!succeeded)
-        PyErr_Restore(type, problem, traceback);
-    return succeeded && finish;
+    return finish_launch(finish, NULL, run_as_needed(call, compiled, variant, reading, device, launch));
 }
 
 static bool launch_compiled(const tw_call *call, PyObject *compiled, tw_variant *variant, tw_reading *reading,
@@ -325,6 +330,17 @@ static bool launch_compiled(const tw_call *call, PyObject *compiled, tw_variant 
            (!call->is_announced && has_audience() ? run_announced : run_as_needed)(call, compiled, variant, reading,
                                                                                    device, launch) &&
            (!has_others || tw_join_streams(reading, device, launch->stream, TW_AFTER_LAUNCH));
+}
+
+/* `_relay_prints` returns what to call after the launch, with its stream. */
+__attribute__((cold, noinline)) static bool launch_printing(const tw_call *call, PyObject *compiled,
+                                                            tw_variant *variant, tw_reading *reading, int device,
+                                                            tw_launch *launch) {
+    PyObject *finish = PyObject_CallMethod(compiled, "_relay_prints", NULL);
+    if (!finish)
+        return false;
+    bool succeeded = launch_compiled(call, compiled, variant, reading, device, launch);
+    return finish_launch(finish, Py_BuildValue("(N)", PyLong_FromVoidPtr(launch->stream)), succeeded);
 }
 
 /* A kernel that was compiled from types keeps to that variant while it can, though another might fit better. */
@@ -349,7 +365,8 @@ static PyObject *use_entry(const tw_call *call, tw_reading *reading, PyObject *e
         return NULL;
     tw_variant *variant = choose_variant(entry, object->kernel, reading, &error);
     PyObject *compiled = variant ? find_compiled(entry, reading, variant, launch_or_null) : tw_raise(&error);
-    if (compiled && launch_or_null && !launch_compiled(call, compiled, variant, reading, device, launch_or_null))
+    if (compiled && launch_or_null &&
+        !(object->prints ? launch_printing : launch_compiled)(call, compiled, variant, reading, device, launch_or_null))
         Py_CLEAR(compiled);
     return compiled;
 }

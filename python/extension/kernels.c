@@ -187,8 +187,12 @@ static PyObject *create_kernel(PyTypeObject *type, PyObject *arguments, PyObject
     self->kernel = make_kernel(function, &options, ignored_count, device);
     if (self->kernel && *ptxas && !(self->kernel->ptxas = strdup(ptxas)))
         PyErr_NoMemory();
-    if (PyErr_Occurred())
-        Py_CLEAR(self);
+    if (PyErr_Occurred()) {
+        Py_DECREF(self);
+        return NULL;
+    }
+    TW_WALK (op, self->kernel->function->body)
+        self->prints |= op->opcode == TW_OP_PRINT;
     return (PyObject *)self;
 }
 

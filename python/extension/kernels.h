@@ -8,6 +8,7 @@ typedef struct kernel_object {
     PyObject ob_base;
     tw_kernel *kernel;
     int device;
+    bool prints;
 } kernel_object;
 
 extern PyTypeObject tw_kernel_type;

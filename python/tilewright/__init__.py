@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tilewright import compiler, knobs, language, runtime, testing, tools
+from tilewright import compiler, errors, knobs, language, runtime, testing, tools
 from tilewright._frontend import ConstexprFunction
 from tilewright.compiler import compile
 from tilewright.errors import CompilationError, InterpreterError, OutOfResources, TilewrightError, TritonError
@@ -45,6 +45,7 @@ __all__ = [
     "compile",
     "compiler",
     "constexpr_function",
+    "errors",
     "heuristics",
     "install",
     "jit",

@@ -38,7 +38,7 @@ def _first_line(*command: str) -> str:
 def _trial(out: Any, WITH_LIBRARY: tl.constexpr) -> None:
     total = tl.sum(tl.arange(0, 16)).to(tl.float32)
     if WITH_LIBRARY:
-        total *= libdevice.tgamma(total / 60)  # type: ignore[attr-defined]
+        total *= libdevice.tgamma(total / 60)
     tl.store(out, (total + 0.5).to(tl.int32))
 
 

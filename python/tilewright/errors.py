@@ -58,6 +58,8 @@ class CompilationError(TilewrightError):
     Give the position either as `file`, `line` and `column` (counted from 1), or as a `node` parsed from `src`.
     """
 
+    _text: str | None = None  # of the line, as it was compiled
+
     def __init__(
         self,
         src: str | None = None,
@@ -78,8 +80,8 @@ class CompilationError(TilewrightError):
 
     @property
     def message(self) -> str:
-        text = None
-        if self.src is not None and not (self.file and linecache.getline(self.file, self.line)):
+        text = self._text
+        if text is None and self.src is not None and not (self.file and linecache.getline(self.file, self.line)):
             lines, number = self.src.splitlines(), getattr(self.node, "lineno", 0)
             text = lines[number - 1] if 0 < number <= len(lines) else None
         return _point_at(self.error_message or "the kernel cannot be compiled", self.file, self.line, self.column, text)

@@ -7,15 +7,19 @@ value do those statements go under an `if` that tests it.
 
 from __future__ import annotations
 
+import ast
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from .expressions import Evaluator, decide
-from .structure import ANYTHING, Mismatch, Undefined, end_if, unify
+from .assignments import Assigner
+from .logic import decide
+from .structure import ANYTHING, Join, Mismatch, Undefined, end_if
 from .values import tensor
 
 Flag = bool | tensor
+_ABSENT = object()
 
 
 @dataclass
@@ -28,7 +32,7 @@ class Path:
     result: Any = ANYTHING
 
 
-class Brancher(Evaluator):
+class Brancher(Assigner):
     path: Path
 
     def branch(
@@ -54,10 +58,33 @@ class Brancher(Evaluator):
             self.names, self.path = sides[going_on[0]]
             rest()
             sides[going_on[0]] = self.names, self.path
-        self._merge(*sides[0], *sides[1])
+        try:
+            self._merge(*sides[0], *sides[1])
+        except Mismatch as mismatch:
+            raise self.error(self.function.definition, f"Return type mismatch: {mismatch}") from None
         return absorbs
 
-    def when(self, flag: Flag, build: Callable[[], None], cleared: Path) -> None:
+    def choose(self, node: ast.IfExp, condition: tensor) -> Any:
+        """The value of a conditional expression, whose sides may assign too."""
+        names, path, sides = self.names, self.path, []
+        self.builder.begin_if(condition)
+        for is_taken, side in ((True, node.body), (False, node.orelse)):
+            self.builder.enter_branch(is_taken)
+            self.names = dict(names)
+            with self.frozen() if self._lambda_depth else contextlib.nullcontext():
+                value = self.evaluate(side)
+            sides.append((self.names, Path(result=value)))
+        self.locate(node)
+        try:
+            self._merge(*sides[0], *sides[1])
+        except Mismatch as mismatch:
+            raise TypeError(f"Ternary expression with dynamic condition has inconsistent types {mismatch}") from None
+        value, self.path = self.path.result, path
+        return value
+
+    def when(
+        self, flag: Flag, build: Callable[[], None], cleared: Path, skip: Callable[[], None] | None = None
+    ) -> None:
         """Build something that runs only if `flag`. Where it does not, control stands as `cleared`."""
 
         def taken() -> None:
@@ -66,6 +93,8 @@ class Brancher(Evaluator):
 
         def otherwise() -> None:
             self.path = cleared
+            if skip:
+                skip()
 
         condition = decide(flag)
         if isinstance(condition, tensor):
@@ -75,26 +104,25 @@ class Brancher(Evaluator):
 
     def _merge(self, names: dict[str, Any], path: Path, other_names: dict[str, Any], other_path: Path) -> None:
         taken, otherwise = list(vars(path).values()), list(vars(other_path).values())
-        try:
-            templates = [unify(*pair) for pair in zip(taken, otherwise, strict=True)]
-        except Mismatch as mismatch:
-            raise self.error(self.function.definition, f"Return type mismatch: {mismatch}") from None
+        join = Join(converts=True)
+        templates = [join.unify(*pair) for pair in zip(taken, otherwise, strict=True)]
+        merged = {**names, **other_names}
+        differing = [name for name in merged if names.get(name, _ABSENT) is not other_names.get(name, _ABSENT)]
+        if path.running is False and other_path.running is False:
+            # After a return, only a lambda can still read a variable.
+            lost = Undefined("a variable that differs between two returns is read by a lambda that was returned")
+            merged.update(dict.fromkeys(differing, lost))
+            differing = []
+        # What a side that has returned leaves in a variable does not matter, so it must not change its type.
+        join.converts = self.compilation.is_thorough and path.running is not False and other_path.running is not False
         changed = []
-        returned = path.running is False and other_path.running is False
-        # After a return, only a lambda can still read a variable.
-        lost = Undefined("a variable that differs between two returns is read by a lambda that was returned")
-        merged = {}
-        for name in {**names, **other_names} if returned else ():
-            merged[name] = names[name] if names.get(name, lost) is other_names.get(name) else lost
-        for name in () if returned else {**names, **other_names}:
-            first, second = names.get(name, ANYTHING), other_names.get(name, ANYTHING)
-            if first is second:
-                merged[name] = first
-                continue
-            first, second, template = _unify_variable(name, first, path, second, other_path)
+        for name in differing:
+            first, second = names.get(name, _ABSENT), other_names.get(name, _ABSENT)
+            first, second, template = _unify_variable(join, name, first, path, second, other_path)
             if isinstance(template, Undefined):
                 merged[name] = template
             else:
+                del merged[name]
                 changed.append(name)
                 templates.append(template)
                 taken.append(first)
@@ -104,23 +132,30 @@ class Brancher(Evaluator):
         self.names, self.path = merged, Path(live, looping, running, result)
 
 
-def _unify_variable(name: str, first: Any, path: Path, second: Any, other_path: Path) -> tuple[Any, Any, Any]:
+def _unify_variable(
+    join: Join, name: str, first: Any, path: Path, second: Any, other_path: Path
+) -> tuple[Any, Any, Any]:
     """What each side yields for a variable, and its template."""
-    sides = ((first, path, other_path), (second, other_path, path))
-    for value, own, other in sides:
+    for value, own, other, other_value in ((first, path, other_path, second), (second, other_path, path, first)):
         if own.running is False:
             continue
         # A side that jumps never reaches the statements that could read a new name.
-        if value is ANYTHING and (own.live is not False or other.live is False):
-            return first, second, Undefined(f"'{name}' is not defined on every path: only one branch assigns it")
+        if value is _ABSENT and (own.live is not False or other.live is False):
+            sample = other_value.sample if isinstance(other_value, Undefined) else other_value
+            return (
+                first,
+                second,
+                Undefined(f"'{name}' is not defined on every path: only one branch assigns it", sample),
+            )
         if isinstance(value, Undefined):
             return first, second, value
+    first, second = (ANYTHING if value is _ABSENT else value for value in (first, second))
     try:
-        return first, second, unify(first, second)
+        return first, second, join.unify(first, second)
     except Mismatch as mismatch:
         if path.running is False:
-            return ANYTHING, second, unify(ANYTHING, second)
+            return ANYTHING, second, join.unify(ANYTHING, second)
         if other_path.running is False:
-            return first, ANYTHING, unify(first, ANYTHING)
+            return first, ANYTHING, join.unify(first, ANYTHING)
         sides_differ = f"between then block ({mismatch.first}) and else block ({mismatch.second})"
-        return first, second, Undefined(f"Mismatched type for {name} {sides_differ}")
+        return first, second, Undefined(f"Mismatched type for {name} {sides_differ}{mismatch.why}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextvars
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from tilewright._core import Builder
@@ -13,6 +13,15 @@ from .guards import Guards
 from .values import tensor
 
 _MAX_EXPANSIONS = 1 << 17
+
+
+class WalkAgain(BaseException):
+    """The kernel reads a variable that the first walk did not keep.
+
+    Most names that are first bound in a loop, or whose types differ where paths meet, are temporaries that nothing
+    reads again, so the first walk drops them all. A thorough walk keeps those that it can, and the passes remove the
+    ones that are not read.
+    """
 
 
 @dataclass
@@ -24,9 +33,15 @@ class Compilation:
     debug: bool
     hardware: str | None  # the chip whose restrictions the dialect diagnoses
     guards: Guards
+    is_thorough: bool  # see WalkAgain
+    walker: Any = None  # of the function that is being walked
     depth: int = 1  # how many functions are being walked, the kernel among them
     position: tuple[bytes, int, int] = (b"", 0, 0)  # the file, line and column of the ops being built
     expansions: int = 0
+    walks: int = 1  # the product of how often each of the open loops has been walked
+    list_changes: int = 0
+    lessons: dict[Any, dict[Any, Any]] = field(default_factory=dict)  # what each loop has learnt: see carrying.py
+    printed: list[Callable[[], None]] = field(default_factory=list)  # by `static_print`, in the walks that count
 
     def expand(self, count: int) -> None:
         """Count unrolled trips and inlined calls. Nested, they multiply past any limit on one loop or on depth."""

@@ -39,7 +39,11 @@ _SCALAR_NUMBERS = {
 
 
 def _is_one_of(*names: str) -> Callable[[dtype], bool]:
-    return lambda self: self.name in names
+    def test(self: dtype) -> bool:
+        return self.name in names
+
+    test.__doc__ = f"Whether this is {'one of ' * (len(names) > 1)}{', '.join(names)}."
+    return test
 
 
 class dtype:
@@ -104,15 +108,19 @@ class dtype:
 
     @staticmethod
     def is_dtype(name: str) -> bool:
+        """Whether `name`, such as "fp16", names a type."""
         return name in _NAMES
 
     def is_ptr(self) -> bool:
+        """Whether this is the type of one pointer."""
         return False
 
     def is_block(self) -> bool:
+        """Whether this is the type of a tile."""
         return False
 
     def is_const(self) -> bool:
+        """Whether this is a pointer through which nothing may be stored."""
         return False
 
     @property
@@ -121,6 +129,7 @@ class dtype:
         return self
 
     def kind(self) -> dtype.KIND:
+        """Whether numbers of this type are bools, integers or floats."""
         if self.is_floating():
             return self.KIND.FLOATING
         if not self.is_int():
@@ -128,14 +137,17 @@ class dtype:
         return self.KIND.BOOLEAN if self.is_bool() else self.KIND.INTEGRAL
 
     def get_int_max_value(self) -> int:
+        """The largest integer of this type."""
         if not self.is_int():
             raise TypeError(f"{self} is not an integer type")
         return (1 << self.int_bitwidth - self.is_int_signed()) - 1
 
     def get_int_min_value(self) -> int:
+        """The smallest integer of this type."""
         return -self.get_int_max_value() - 1 if self.is_int_signed() else 0
 
     def with_element_ty(self, element_ty: dtype) -> dtype:
+        """The type that has the same shape, and other elements."""
         return block_type(element_ty, self.shape) if self.shape else element_ty
 
     def codegen_name(self) -> str:
@@ -204,6 +216,7 @@ class block_type(dtype):
         return self.numel * self.element_ty.itemsize
 
     def get_block_shapes(self) -> tuple[int, ...]:
+        """The same as `shape`."""
         return self.shape
 
 
@@ -223,6 +236,7 @@ def type_of_layout(layout: Layout, const: bool = False) -> Any:
 
 
 def get_int_dtype(bitwidth: int, signed: bool) -> dtype:
+    """The integer type of this many bits."""
     name = "int1" if bitwidth == 1 else f"{'' if signed else 'u'}int{bitwidth}"
     if name not in _INTEGERS:
         raise ValueError(f"there is no integer type of {bitwidth} bits")

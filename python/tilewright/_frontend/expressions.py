@@ -13,14 +13,17 @@ from typing import Any, NoReturn
 
 from tilewright.errors import CompilationError, CompileTimeAssertionFailure, UnsupportedLanguageConstruct
 
-from .context import Compilation
-from .conversions import as_mask, to_tensor
+from . import logic, suggestions
+from .context import Compilation, WalkAgain
+from .conversions import as_mask, to_run_time, to_tensor
 from .foreign_builtins import call_foreign_builtin, is_foreign_builtin
 from .iterators import unrolled
-from .python_builtins import REPLACEMENTS, get_attribute
+from .lists import CHANGING_METHODS, is_run_time_index, item_at
+from .printing import concatenate, format_value
+from .python_builtins import REPLACEMENTS, device_assert, get_attribute
 from .source import KernelSource
-from .structure import Mismatch, Undefined, end_if, unify
-from .values import is_run_time, like, tensor, unwrap
+from .structure import Undefined
+from .values import List, is_run_time, tensor, unwrap
 
 _MISSING = object()
 
@@ -78,32 +81,15 @@ class StaticAssertionFailed(Exception):
     """Raised by `static_assert`, which does not know its own position."""
 
 
-def to_run_time(value: Any) -> Any:
-    """`value` as a plain assignment leaves it: numbers become run-time scalars."""
+def bound_flag(name: str) -> str:
+    """In debug mode, the hidden variable that says whether a trip of its loop has assigned `name`."""
+    return f"{name} is bound"
+
+
+def subscript(value: Any, index: Any) -> Any:
     if isinstance(value, int | float):
-        return to_tensor(value)
-    if isinstance(value, tuple):
-        # A field annotated as constexpr stays one.
-        notes = getattr(value, "__annotations__", {})
-        fixed = [
-            index for index, name in enumerate(getattr(value, "_fields", ())) if "constexpr" in str(notes.get(name))
-        ]
-        return like(value, [item if index in fixed else to_run_time(item) for index, item in enumerate(value)])
-    return value
-
-
-def decide(condition: Any) -> bool | tensor:
-    """A condition's truth if that is known now, and otherwise a scalar mask."""
-    if not isinstance(condition, tensor):
-        return bool(condition)
-    if condition.shape:
-        if condition.numel != 1:
-            raise ValueError(
-                f"Boolean value of Tensor with more than one value is ambiguous: this one has shape "
-                f"{list(condition.shape)}; use tl.where, or reduce it first"
-            )
-        condition = condition._builder.reshape(condition, ())
-    return as_mask(condition) if condition._folded is None else bool(condition._folded)
+        value = to_tensor(value)
+    return item_at(value, index) if isinstance(value, tuple) and is_run_time_index(index) else unwrap(value[index])
 
 
 class Evaluator:
@@ -121,9 +107,28 @@ class Evaluator:
         self._column_offset = function.indentation + 1
         # The variables of the lambdas and comprehensions around the expression, outermost first. They hide `names`.
         self._scopes: list[dict[str, Any]] = []
-        self.declared_constants: set[str] = set()  # by a bare `name: constexpr`
+        self._lambda_depth = 0  # how many of those end with the innermost lambda's
+        self._is_frozen = False
+        self.loop_variables: set[str] = set()  # the names that finished loops assign
+        self.outer_names: set[str] = set()  # those that have been read as globals or builtins
+        self.perhaps_unbound: set[str] = set()  # those that have a `bound_flag`
         self.last_called: Any = None
+        self._callee: ast.expr | None = None
         self._own_error: CompilationError | None = None
+
+    # ---- Left to the subclasses ----
+
+    def bind(self, target: ast.expr, value: Any) -> None:
+        raise NotImplementedError
+
+    def assign_in_expression(self, target: ast.Name, value: Any) -> Any:
+        raise NotImplementedError
+
+    def list_method(self, items: List, name: str) -> Callable[..., Any]:
+        raise NotImplementedError
+
+    def choose(self, node: ast.IfExp, condition: tensor) -> Any:
+        raise NotImplementedError
 
     # ---- Positions and errors ----
 
@@ -137,6 +142,7 @@ class Evaluator:
         else:
             line, column = node.lineno + self._line_offset, node.col_offset + self._column_offset
             self._own_error = kind(function.src, node, message, file=function.file, line=line, column=column)
+            self._own_error._text = function._lines[line - 1] if line <= len(function._lines) else None
         return self._own_error
 
     def blame(self, node: ast.AST, error: Exception) -> NoReturn:
@@ -173,6 +179,15 @@ class Evaluator:
         except Exception as error:
             self.blame(node, error)
 
+    def truth_of(self, node: ast.expr) -> Any:
+        """As `evaluate`, where only the truth of the value matters."""
+        if not isinstance(node, ast.BoolOp):
+            return self.evaluate(node)
+        try:
+            return self._evaluate_BoolOp(node, only_truth=True)
+        except Exception as error:
+            self.blame(node, error)
+
     def _refuse(self, node: ast.expr) -> NoReturn:
         raise self.unsupported(node, f"this kind of expression ({type(node).__name__})")
 
@@ -183,17 +198,36 @@ class Evaluator:
         value = self.names.get(node.id, _MISSING)
         for scope in self._scopes:
             value = scope.get(node.id, value)
+        if node.id in self.loop_variables:
+            # A call of `max`, say, after a loop that has used that name for a temporary, means the builtin.
+            if node is self._callee and (value is _MISSING or isinstance(value, tensor)):
+                return self._outer_variable(node.id)
+            if value is _MISSING and not self.compilation.is_thorough:
+                raise WalkAgain
         if type(value) is Undefined:
-            raise NameError(value.reason)
-        if value is not _MISSING:
-            return value
-        value = self.function.find_global(node.id, _MISSING)
+            raise NameError(value.reason) if self.compilation.is_thorough else WalkAgain
         if value is _MISSING:
-            if not hasattr(builtins, node.id):
-                raise NameError(f"'{node.id}' is not defined")
-            return getattr(builtins, node.id)
-        self._guards.watch(self.function._home_of(node.id), node.id)
-        return unwrap(value)
+            return self._outer_variable(node.id)
+        if node.id in self.perhaps_unbound and value is self.names.get(node.id):
+            is_bound = self.names.get(bound_flag(node.id))
+            if isinstance(is_bound, tensor):
+                self.locate(node)
+                device_assert(is_bound, f"'{node.id}' is read, but no trip of its loop has assigned it")
+        return value
+
+    def _outer_variable(self, name: str) -> Any:
+        self.outer_names.add(name)
+        value = self.function.find_global(name, _MISSING)
+        if value is not _MISSING:
+            self._guards.watch(self.function._home_of(name), name)
+            return unwrap(value)
+        if hasattr(builtins, name):
+            return getattr(builtins, name)
+        nodes = (node for node in ast.walk(self.function.definition) if isinstance(node, ast.Name))
+        if any(node.id == name and isinstance(node.ctx, ast.Store) for node in nodes):
+            raise NameError(f"'{name}' is not defined yet: nothing that was compiled before this line assigns it")
+        visible = vars(builtins) | self.function.get_capture_scope() | self.names
+        raise NameError(f"'{name}' is not defined{suggestions.for_name(name, visible)}")
 
     def _evaluate_Attribute(self, node: ast.Attribute) -> Any:
         value = self.evaluate(node.value)
@@ -201,14 +235,18 @@ class Evaluator:
             self.locate(node)
         if isinstance(value, types.ModuleType):
             self._guards.watch(vars(value), node.attr)
-        return get_attribute(value, node.attr)
+        if type(value) is List and node.attr in CHANGING_METHODS:
+            return self.list_method(value, node.attr)
+        try:
+            return get_attribute(value, node.attr)
+        except AttributeError as error:
+            complaint = str(error).replace("'List' object", "a kernel's list")
+            raise AttributeError(complaint + suggestions.for_attribute(value, node.attr)) from None
 
     def _evaluate_Subscript(self, node: ast.Subscript) -> Any:
         value, index = self.evaluate(node.value), self.evaluate(node.slice)
         self.locate(node)
-        if isinstance(value, int | float):
-            value = to_tensor(value)
-        return unwrap(value[index])
+        return subscript(value, index)
 
     def _evaluate_Slice(self, node: ast.Slice) -> slice:
         return slice(*(part and self.evaluate(part) for part in (node.lower, node.upper, node.step)))
@@ -222,10 +260,11 @@ class Evaluator:
                 items.append(self.evaluate(node))
         return items
 
-    def _evaluate_Tuple(self, node: ast.Tuple | ast.List) -> tuple[Any, ...]:
+    def _evaluate_Tuple(self, node: ast.Tuple) -> tuple[Any, ...]:
         return tuple(self._expand(node.elts))
 
-    _evaluate_List = _evaluate_Tuple
+    def _evaluate_List(self, node: ast.List) -> List:
+        return List(self._expand(node.elts))
 
     def _evaluate_Dict(self, node: ast.Dict) -> dict[Any, Any]:
         table: dict[Any, Any] = {}
@@ -245,7 +284,7 @@ class Evaluator:
 
     def _evaluate_ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> tuple[Any, ...]:
         with self._inside([*self._scopes, {}]):
-            return tuple(self._comprehend(node.elt, node.generators))
+            return (List if isinstance(node, ast.ListComp) else tuple)(self._comprehend(node.elt, node.generators))
 
     _evaluate_GeneratorExp = _evaluate_ListComp
 
@@ -255,17 +294,12 @@ class Evaluator:
         results = []
         for item in unrolled(self.evaluate(clauses[0].iter)):
             self.bind(clauses[0].target, unwrap(item))
-            if all(self.evaluate(test) for test in clauses[0].ifs):
+            if all(self.truth_of(test) for test in clauses[0].ifs):
                 results += self._comprehend(element, clauses[1:])
         return results
 
     def _evaluate_NamedExpr(self, node: ast.NamedExpr) -> Any:
-        self.assign(node.target, self.evaluate(node.value))
-        return self._innermost[node.target.id]
-
-    def refuse_assignments(self, node: ast.expr, where: str) -> None:
-        if ":=" in self.function.src and any(isinstance(inner, ast.NamedExpr) for inner in ast.walk(node)):
-            raise self.unsupported(node, f"`:=` in {where}")
+        return self.assign_in_expression(node.target, self.evaluate(node.value))
 
     def _evaluate_Lambda(self, node: ast.Lambda) -> Callable[..., Any]:
         header, enclosing = node.args, self._scopes
@@ -276,22 +310,27 @@ class Evaluator:
             if len(arguments) != len(header.args):
                 raise TypeError(f"the lambda takes {len(header.args)} arguments, not {len(arguments)}")
             bound = {parameter.arg: value for parameter, value in zip(header.args, arguments, strict=True)}
-            with self._inside([*enclosing, bound]):
-                return self.evaluate(node.body)
+            outer = self._lambda_depth, self._is_frozen
+            self._lambda_depth, self._is_frozen = len(enclosing) + 1, False
+            try:
+                with self._inside([*enclosing, bound]):
+                    return self.evaluate(node.body)
+            finally:
+                self._lambda_depth, self._is_frozen = outer
 
         return function
 
     def _evaluate_JoinedStr(self, node: ast.JoinedStr) -> str:
-        return "".join(map(self.evaluate, node.values))
+        return concatenate(list(map(self.evaluate, node.values)))
 
     def _evaluate_FormattedValue(self, node: ast.FormattedValue) -> str:
         value = self.evaluate(node.value)
-        if node.conversion >= 0:
+        if node.conversion >= 0 and not is_run_time(value):
             value = {"s": str, "r": repr, "a": ascii}[chr(node.conversion)](value)
-        return format(value, self.evaluate(node.format_spec) if node.format_spec else "")
+        return format_value(value, self.evaluate(node.format_spec) if node.format_spec else "")
 
     def _evaluate_UnaryOp(self, node: ast.UnaryOp) -> Any:
-        operand = self.evaluate(node.operand)
+        operand = (self.truth_of if isinstance(node.op, ast.Not) else self.evaluate)(node.operand)
         self.locate(node)
         return OPERATORS[type(node.op)](operand)
 
@@ -309,45 +348,23 @@ class Evaluator:
                 yield OPERATORS[type(operation)](left, right)
                 left = right
 
-        return self._combine(node, comparisons(), stop_at=False)
+        return logic.combine(comparisons(), is_or=False, only_truth=True, locate=lambda: self.locate(node))
 
-    def _evaluate_BoolOp(self, node: ast.BoolOp) -> Any:
-        return self._combine(node, map(self.evaluate, node.values), stop_at=isinstance(node.op, ast.Or))
-
-    def _combine(self, node: ast.expr, operands: Iterable[Any], stop_at: bool) -> Any:
-        """`or` if `stop_at`, else `and`. Only a constant cuts the evaluation short."""
-        combined = operand = None
-        for operand in operands:
-            if not isinstance(operand, tensor):
-                if bool(operand) == stop_at:
-                    return operand
-            elif combined is None:
-                combined = operand
-            else:
-                self.locate(node)
-                combined = combined.logical_or(operand) if stop_at else combined.logical_and(operand)
-        return operand if combined is None else combined
+    def _evaluate_BoolOp(self, node: ast.BoolOp, only_truth: bool = False) -> Any:
+        operands = map(self.truth_of if only_truth else self.evaluate, node.values)
+        return logic.combine(operands, isinstance(node.op, ast.Or), only_truth, lambda: self.locate(node))
 
     def _evaluate_IfExp(self, node: ast.IfExp) -> Any:
-        test = self.evaluate(node.test)
+        test = self.truth_of(node.test)
         self.locate(node)
-        condition = decide(test)
-        if isinstance(condition, bool):
-            value = self.evaluate(node.body if condition else node.orelse)
-            return to_run_time(value) if isinstance(test, tensor) else value
-        for side in (node.body, node.orelse):
-            self.refuse_assignments(side, "a side of a run-time conditional expression")
-        self.builder.begin_if(condition)
-        taken = self.evaluate(node.body)
-        self.builder.enter_branch(False)
-        otherwise = self.evaluate(node.orelse)
-        self.locate(node)
-        try:
-            return to_run_time(end_if([unify(taken, otherwise)], [taken], [otherwise])[0])
-        except Mismatch as mismatch:
-            raise TypeError(f"Ternary expression with dynamic condition has inconsistent types {mismatch}") from None
+        condition = logic.decide(test)
+        if isinstance(condition, tensor):
+            return to_run_time(self.choose(node, condition))
+        value = self.evaluate(node.body if condition else node.orelse)
+        return to_run_time(value) if isinstance(test, tensor) else value
 
     def _evaluate_Call(self, node: ast.Call) -> Any:
+        self._callee = node.func
         function = self.evaluate(node.func)
         args = self._expand(node.args)
         kwargs: dict[str, Any] = {}
@@ -359,33 +376,14 @@ class Evaluator:
         if isinstance(function, type | types.BuiltinFunctionType):
             function = REPLACEMENTS.get(function, function)
         self._guards.watch_function(function)
-        if isinstance(function, types.FunctionType) and is_foreign_builtin(function):
-            return unwrap(call_foreign_builtin(function, args, kwargs))
-        return unwrap(function(*args, **kwargs))
-
-    @property
-    def _innermost(self) -> dict[str, Any]:
-        return self._scopes[-1] if self._scopes else self.names
-
-    def assign(self, target: ast.expr, value: Any) -> None:
-        """Bind as `=` does: numbers become run-time values, unless their name has been declared `constexpr`."""
-        self.bind(target, value, lambda name, item: item if name in self.declared_constants else to_run_time(item))
-
-    def bind(self, target: ast.expr, value: Any, convert: Callable[[str, Any], Any] | None = None) -> None:
-        if isinstance(target, ast.Name):
-            self._innermost[target.id] = convert(target.id, value) if convert else value
-        elif isinstance(target, ast.Tuple | ast.List):
-            items, targets = list(value), target.elts
-            star = next((at for at, item in enumerate(targets) if isinstance(item, ast.Starred)), None)
-            if star is not None and len(items) >= len(targets) - 1:
-                end = len(items) - (len(targets) - star - 1)
-                items[star:end] = [tuple(items[star:end])]
-            if len(items) != len(targets):
-                raise ValueError(f"cannot unpack {len(items)} values into {len(targets)} names")
-            for inner, item in zip(targets, items, strict=True):
-                self.bind(inner.value if isinstance(inner, ast.Starred) else inner, item, convert)
-        else:
-            raise self.unsupported(target, "assignment to an item or an attribute, since its values are immutable")
+        try:
+            if isinstance(function, types.FunctionType) and is_foreign_builtin(function):
+                return unwrap(call_foreign_builtin(function, args, kwargs))
+            return unwrap(function(*args, **kwargs))
+        except TypeError as error:
+            if advice := suggestions.for_keyword(function, str(error)):
+                raise TypeError(f"{error}{advice}") from None
+            raise
 
 
 _EVALUATORS: dict[type, Callable[[Evaluator, Any], Any]] = {

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import functools
+import os
+import types
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tilewright._core import Builder
+from tilewright.errors import CompilationError
 
 from . import dialects
-from .context import Compilation, active, annotate, current
+from .context import Compilation, WalkAgain, active, annotate, current
 from .dtypes import dtype
 from .guards import Guards
+from .lists import lists_in
 from .source import KernelSource
 from .values import constexpr, like, tensor, unwrap
 
 _MAX_CALL_DEPTH = 64
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 @dataclass(frozen=True)
@@ -46,13 +51,50 @@ def build_kernel(
     variable that the kernel or a helper reads. The kernel's own dialect comes before `dialect`, and that before the one
     selected.
     """
-    builder = Builder(kernel.__name__, tensor)
     dialect = kernel._dialect or dialect or dialects.selected
-    inline = functools.partial(_inline, dialect)
-    compilation = Compilation(builder, options, kernel, inline, bool(options.debug), dialect.hardware, guards)
+    try:
+        return _build(kernel, arguments, options, guards, dialect, is_thorough=False) or _build(
+            kernel, arguments, options, guards, dialect, is_thorough=True
+        )
+    except CompilationError as error:
+        hide_our_frames(error)
+        raise
+
+
+def hide_our_frames(error: BaseException) -> None:
+    """The message has the place of a mistake in a kernel, and the compiler's own calls would only bury it."""
+    if os.environ.get("TRITON_FRONT_END_DEBUGGING", "0") != "0":
+        return
+    link: BaseException | None = error
+    while link is not None:
+        entries, entry = [], link.__traceback__
+        while entry is not None:
+            if not entry.tb_frame.f_code.co_filename.startswith(_PACKAGE):
+                entries.append(entry)
+            entry = entry.tb_next
+        link.__traceback__ = None
+        for entry in reversed(entries):
+            link.__traceback__ = types.TracebackType(
+                link.__traceback__, entry.tb_frame, entry.tb_lasti, entry.tb_lineno
+            )
+        link = link.__cause__
+
+
+def _build(
+    kernel: KernelSource,
+    arguments: Sequence[Any],
+    options: Any,
+    guards: Guards,
+    dialect: dialects.Dialect,
+    is_thorough: bool,
+) -> Any:
+    """None if the kernel must be walked again."""
+    builder, inline = Builder(kernel.__name__, tensor), functools.partial(_inline, dialect)
+    debug = bool(options.debug)
+    compilation = Compilation(builder, options, kernel, inline, debug, dialect.hardware, guards, is_thorough)
     token = active.set(compilation)
     try:
-        walker = dialect.walker(compilation, kernel)
+        walker = compilation.walker = dialect.walker(compilation, kernel)
         walker.locate(kernel.definition)
         try:
             if options.backend == "npu":
@@ -65,8 +107,13 @@ def build_kernel(
         except Exception as error:
             walker.blame(kernel.definition, error)
         return builder.finish()
+    except WalkAgain:
+        compilation.printed.clear()
+        return None
     finally:
         active.reset(token)
+        for show in compilation.printed:
+            show()
 
 
 def _declare(name: str, entry: Any) -> Any:
@@ -98,10 +145,17 @@ def _inline(dialect: dialects.Dialect, function: KernelSource, args: tuple[Any, 
     passed = [value for value in bound.arguments.values() if isinstance(value, tensor) and not value._ignores_hints]
     for value in passed:
         value._ignores_hints = True
+    names = {name: unwrap(value) for name, value in bound.arguments.items()}
+    # Hidden variables follow the lists that it is given, whatever becomes of its parameters.
+    given = {f"given list {at}": each for at, each in enumerate(lists_in(names.values()))}
+    caller, list_changes = compilation.walker, compilation.list_changes
     try:
-        walker = dialect.walker(compilation, function)
-        result = walker.walk({name: unwrap(value) for name, value in bound.arguments.items()})
+        walker = compilation.walker = dialect.walker(compilation, function)
+        result = walker.walk(names | given)
         compilation.locate(position)
+        for name in given if compilation.list_changes > list_changes else ():
+            if name in walker.list_holders:
+                caller.take_back(function, walker.names[name] if walker.returns == 1 else None)
         for value in result if isinstance(result, tuple) else (result,):
             if isinstance(value, tensor):
                 value._ignores_hints = True
@@ -110,4 +164,5 @@ def _inline(dialect: dialects.Dialect, function: KernelSource, args: tuple[Any, 
         for value in passed:
             value._ignores_hints = False
         compilation.depth -= 1
+        compilation.walker = caller
         compilation.debug = was_debug

@@ -1,81 +1,39 @@
-"""Run-time loops: find what they carry, and build them as `for` when they run to the end, or else as `repeat`.
-
-The body is walked on the guess that it carries the tensors that it assigns, keeps their types and never leaves early.
-That is nearly always so. When it is not, the loop is dropped and walked again with what was learnt.
-"""
+"""Loops: a run-time one is built as `for` when it runs to the end, or else as `repeat`. Any other is unrolled."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+import collections
+import contextlib
+import functools
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from .branches import Brancher, Flag, Path
+from .carrying import Carried, Loop, Usage, count_mentions
 from .conversions import to_tensor
 from .dtypes import int1
-from .expressions import decide
-from .iterators import LoopOptions, RunTimeRange, condition
-from .structure import ANYTHING, Mismatch, Slot, Undefined, fill, guess_for, parts_for, realise, slots_for, widen
-from .values import tensor
+from .expressions import bound_flag
+from .iterators import LoopOptions, RunTimeRange, condition, unrolled
+from .lists import CHANGING_METHODS
+from .logic import decide
+from .structure import ANYTHING, Slot, Undefined, slots_for
+from .values import tensor, unwrap
 
 # Carried beside the user's variables, under names that no variable can have.
 _INDEX, _RUNNING, _RESULT = "loop index", "still running", "returned value"
-
-
-def _assigned_names(loop: ast.For | ast.While) -> list[str]:
-    """The names that a loop's body binds. They are kept on the node, since the body may be walked many times."""
-    if "assigned" not in vars(loop):
-        names = (node for statement in loop.body for node in ast.walk(statement) if isinstance(node, ast.Name))
-        vars(loop)["assigned"] = [name.id for name in names if not isinstance(name.ctx, ast.Load)]
-    return vars(loop)["assigned"]
-
-
-class _Carried:
-    """The variables that a loop carries: their values before it, and their templates."""
-
-    def __init__(self, names: dict[str, Any], loop: ast.For | ast.While) -> None:
-        self.initial = {name: names[name] for name in _assigned_names(loop) if name in names}
-        self.templates = {name: guess_for(value) for name, value in self.initial.items()}
-
-    def add(self, name: str, value: Any, template: Any) -> None:
-        self.initial[name], self.templates[name] = value, template
-
-    def flatten(self, names: dict[str, Any]) -> list[tensor]:
-        return [
-            realise(*part) for name, template in self.templates.items() for part in parts_for(template, names[name])
-        ]
-
-    def unflatten(self, values: Sequence[tensor]) -> dict[str, Any]:
-        remaining = iter(values)
-        return {name: fill(template, remaining) for name, template in self.templates.items()}
-
-    def learn(self, before: dict[str, Any], after: dict[str, Any]) -> bool:
-        """Fit the templates to what one trip did. Returns whether any had to change."""
-        changed = False
-        for name, template in self.templates.items():
-            if isinstance(template, Undefined) or before[name] is after[name]:
-                continue
-            try:
-                wider = (
-                    after[name] if isinstance(after[name], Undefined) else widen(template, before[name], after[name])
-                )
-            except Mismatch as mismatch:
-                # Not yet an error: nothing may read the value that the trip before left.
-                wider = Undefined(
-                    f"Loop-carried variable {name} has initial type {mismatch.first} but the loop assigns it "
-                    f"{mismatch.second}; it must keep one type and shape"
-                )
-            if isinstance(wider, Undefined) or _slot_count(wider) > _slot_count(template):
-                self.templates[name], changed = wider, True
-        return changed
-
-
-def _slot_count(template: Any) -> int:
-    return sum(1 for _ in parts_for(template, ANYTHING))
+_MAX_WALKS = 1 << 10  # of one loop, counting those of the loops around it
 
 
 def _as_condition(test: Any) -> condition:
     return test if isinstance(test, condition) else condition(test)
+
+
+def _assigns(test: ast.expr) -> bool:
+    return any(
+        isinstance(node, ast.NamedExpr) or (isinstance(node, ast.Attribute) and node.attr in CHANGING_METHODS)
+        for node in ast.walk(test)
+    )
 
 
 class Looper(Brancher):
@@ -86,32 +44,100 @@ class Looper(Brancher):
         self.path = Path()
         self.run([*body, ast.copy_location(ast.Continue(), body[-1])])
 
+    def unroll(self, node: ast.For, items: Iterable[Any]) -> None:
+        def trip(item: Any) -> None:
+            self.bind(node.target, unwrap(item))
+            self.run(node.body)
+
+        for item in unrolled(items):
+            path = self.path
+            if path.looping is False:
+                break
+            self.when(path.looping, functools.partial(trip, item), Path(False, False, path.running, path.result))
+        running = self.path.running
+        self.path = Path(running, running, running, self.path.result)
+
+    # ---- Walking a body until its loop is known ----
+
+    @functools.cached_property
+    def _mentions(self) -> collections.Counter[str]:
+        return count_mentions(self.function.definition.body)
+
+    @contextlib.contextmanager
+    def _attempts(self, node: Loop, carried: Carried) -> Iterator[Callable[[], None]]:
+        """Gives the function that drops the open loop."""
+        compilation = self.compilation
+        outer_walks, printed = compilation.walks, len(compilation.printed)
+
+        def drop() -> None:
+            self.builder.abandon()
+            carried.remember()
+            del compilation.printed[printed:]
+            compilation.walks += outer_walks
+            if compilation.walks > _MAX_WALKS:
+                raise ValueError(
+                    "too many nested loops change the types of their variables; "
+                    "give those their types and shapes before the loops, as with tl.zeros"
+                )
+
+        try:
+            yield drop
+        finally:
+            compilation.walks = outer_walks
+            self.loop_variables.update(Usage.of(node).assigned.keys() - self.outer_names)
+
+    def _enter(self, outer: dict[str, Any], carried: Carried, arguments: Iterable[tensor]) -> dict[str, Any]:
+        before = carried.enter(list(arguments))
+        self.names = {**outer, **before}
+        if self.compilation.debug:
+            self.perhaps_unbound.update(carried.first_bound)
+        return before
+
+    def _learn(self, carried: Carried, before: dict[str, Any]) -> bool:
+        changed = carried.learn(before, self.names, self.list_holders)
+        if self.compilation.is_thorough:
+            changed |= carried.keep_alive(self.names, self._mentions, self.outer_names)
+        return changed
+
+    # ---- `for` ----
+
     def run_for(self, node: ast.For, loop: RunTimeRange) -> None:
         if not isinstance(node.target, ast.Name):
             raise TypeError("the index of a range must be a single name")
         target, outer = node.target.id, self.names
-        outer[target] = Undefined(f"'{target}' is not defined after the run-time loop that it is the index of")
-        carried = _Carried(outer, node)
-        while True:
-            self.locate(node)
-            index, *arguments = loop.begin(carried.flatten(carried.initial))
-            index._ignores_hints = True
-            before = carried.unflatten(arguments)
-            self.names = {**outer, **before, target: index}
-            self._run_trip(node.body)
-            self.locate(node)
-            if self.path.looping is not True:
-                self.builder.abandon()
-                self.names, self.path = outer, Path()
-                loop.end_loop(leaves_early=True)
-                return self._run_for_with_exit(node, target, loop, index.dtype)
-            if not carried.learn(before, self.names):
-                break
-            self.builder.abandon()
-        outer.update(carried.unflatten(self.builder.end(carried.flatten(self.names))))
-        loop.end_loop(leaves_early=False)
+        if not self.compilation.is_thorough or self._mentions[target] == Usage.of(node).mentions[target]:
+            outer[target] = Undefined(f"'{target}' is not defined after the run-time loop that it is the index of")
+        carried, bounds = Carried(node, outer, "for", {}), (loop.start, loop.end, loop.step)
+        with self._attempts(node, carried) as drop:
+            while True:
+                self.locate(node)
+                index, *arguments = loop.begin(carried.flatten(carried.initial))
+                if carried.leaves_early:
+                    self.builder.abandon()
+                    break
+                index._ignores_hints = True
+                before = self._enter(outer, carried, arguments)
+                self.set_name(target, index)
+                self._run_trip(node.body)
+                self.locate(node)
+                carried.leaves_early = self.path.looping is not True
+                is_wrong = self.path.running is not False and self._learn(carried, before)
+                if not is_wrong and not carried.leaves_early:
+                    outer.update(carried.unflatten(self.builder.end(carried.flatten(self.names))))
+                    self.names, self.path = outer, Path()
+                    return loop.end_loop(leaves_early=False)
+                must_unroll = carried.resizes_list and self.compilation.is_thorough and _are_known(bounds)
+                if must_unroll:
+                    carried.leaves_early, carried.templates = False, {}
+                drop()
+                if must_unroll:
+                    self.names, self.path = outer, Path()
+                    return self.unroll(node, (self.builder.full(k, index._layout) for k in range(*bounds)))
+                if carried.leaves_early:
+                    break
         self.names, self.path = outer, Path()
-        return None
+        loop.end_loop(leaves_early=True)
+        return self._run_for_with_exit(node, target, loop, index.dtype)
 
     def _run_for_with_exit(self, node: ast.For, target: str, loop: RunTimeRange, index_type: Any) -> None:
         # Trips are counted as `for` counts them, since the index may wrap on its way past the end.
@@ -123,7 +149,8 @@ class Looper(Brancher):
 
         def trip() -> None:
             index, remaining = self.names[_INDEX]
-            self.names[target], self.names[_INDEX] = index, (index + step, remaining - 1)
+            self.set_name(target, index)
+            self.names[_INDEX] = index + step, remaining - 1
             self._run_trip(node.body)
 
         outer_index = self.names.get(_INDEX)
@@ -131,57 +158,89 @@ class Looper(Brancher):
         self._repeat_while(node, is_inside(), is_inside, trip, loop._options)
         self.names[_INDEX] = outer_index
 
-    def run_while(self, node: ast.While) -> None:
-        def test() -> Any:
-            return _as_condition(self.evaluate(node.test)).condition
+    # ---- `while` ----
 
-        first = _as_condition(self.evaluate(node.test))
-        self._repeat_while(node, first.condition, test, lambda: self._run_trip(node.body), first._options)
+    def run_while(self, node: ast.While) -> None:
+        if _assigns(node.test):
+            return self._repeat(node, lambda: True, functools.partial(self._test_and_run, node), LoopOptions())
+
+        def test() -> Any:
+            with self.frozen():
+                return _as_condition(self.truth_of(node.test)).condition
+
+        first = _as_condition(self.truth_of(node.test))
+        return self._repeat_while(node, first.condition, test, lambda: self._run_trip(node.body), first._options)
+
+    def _test_and_run(self, node: ast.While) -> None:
+        """A trip of `while True`, which starts by testing, so that the test is built once and what it binds is kept."""
+
+        def leave() -> None:
+            self.path = Path(live=False, looping=False)
+
+        self.path, test = Path(), _as_condition(self.truth_of(node.test))
+        test._options.apply()
+        self.locate(node)
+        holds = decide(test.condition)
+        if isinstance(holds, tensor):
+            self.branch(holds, lambda: self._run_trip(node.body), leave)
+        elif holds:
+            self._run_trip(node.body)
+        else:
+            leave()
 
     def _repeat_while(
+        self, node: Loop, entered: Any, test: Callable[[], Any], trip: Callable[[], None], options: LoopOptions
+    ) -> None:
+        first_bound: list[str] = []
+
+        def skip() -> None:
+            self.names.update(dict.fromkeys(first_bound, ANYTHING))
+            if self.compilation.debug:
+                self.names.update(dict.fromkeys(map(bound_flag, first_bound), False))
+
+        self.locate(node)
+        self.when(entered, lambda: self._repeat(node, test, trip, options, first_bound), Path(), skip)
+
+    def _repeat(
         self,
-        node: ast.For | ast.While,
-        entered: Any,
+        node: Loop,
         test: Callable[[], Any],
         trip: Callable[[], None],
         options: LoopOptions,
-    ) -> None:
-        self.locate(node)
-        self.when(entered, lambda: self._repeat(node, test, trip, options), Path())
-
-    def _repeat(
-        self, node: ast.For | ast.While, test: Callable[[], Any], trip: Callable[[], None], options: LoopOptions
+        first_bound: list[str] | None = None,
     ) -> None:
         outer = self.names
-        carried = _Carried(outer, node)
-        if isinstance(node, ast.For):
-            carried.add(_INDEX, outer[_INDEX], slots_for(outer[_INDEX]))
-        while True:
-            self.locate(node)
-            before = carried.unflatten(self.builder.begin_repeat(carried.flatten(carried.initial)))
-            options.apply()
-            self.names = {**outer, **before}
-            trip()
-            self.locate(node)
-            path = self.path
-            if path.running is False:
-                self.names = {**outer, **before}
-            self.names.update({_RUNNING: path.running, _RESULT: path.result})
-            if path.running is not True and _RUNNING not in carried.templates:
-                carried.add(_RUNNING, True, Slot(int1))
-                carried.add(_RESULT, ANYTHING, slots_for(path.result))
-            elif not carried.learn(before, self.names):
-                break
-            self.builder.abandon()
+        carried = Carried(node, outer, "repeat", {_INDEX: outer[_INDEX]} if isinstance(node, ast.For) else {})
+        with self._attempts(node, carried) as drop:
+            while True:
+                self.locate(node)
+                before = self._enter(outer, carried, self.builder.begin_repeat(carried.flatten(carried.initial)))
+                options.apply()
+                trip()
+                self.locate(node)
+                path = self.path
+                if path.running is False:
+                    self.names = {**outer, **before}
+                self.names.update({_RUNNING: path.running, _RESULT: path.result})
+                if path.running is not True and _RUNNING not in carried.templates:
+                    carried.add(_RUNNING, True, Slot(int1))
+                    carried.add(_RESULT, ANYTHING, slots_for(path.result))
+                elif not self._learn(carried, before):
+                    break
+                drop()
         yields = carried.flatten(self.names)
         again, is_endless = self._test_again(path.looping, test)
         self.locate(node)
         results = carried.unflatten(self.builder.end([*yields, to_tensor(again)]))
         running, result = results.pop(_RUNNING, True), results.pop(_RESULT, ANYTHING)
+        if isinstance(result, Undefined):
+            raise self.error(node, "Return type mismatch: the values that this loop returns differ between its trips")
         if path.running is False or (is_endless and path.looping is path.running and running is not True):
             running = False
         outer.update(results)
         self.names, self.path = outer, Path(running, running, running, result)
+        if first_bound is not None:
+            first_bound += carried.first_bound
 
     def _test_again(self, looping: Flag, test: Callable[[], Any]) -> tuple[Flag, bool]:
         """Whether to run another trip, and whether only a jump can end the loop."""
@@ -194,3 +253,7 @@ class Looper(Brancher):
         self.builder.begin_if(looping)
         again = decide(test())
         return self.builder.end_if([to_tensor(again)], [to_tensor(False)])[0], again is True
+
+
+def _are_known(bounds: Iterable[Any]) -> bool:
+    return all(to_tensor(bound)._folded is not None for bound in bounds)

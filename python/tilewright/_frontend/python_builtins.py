@@ -12,6 +12,7 @@ from .context import current
 from .conversions import as_mask, to_tensor
 from .dtypes import float32, int32
 from .iterators import RunTimeRange
+from .printing import python_print
 from .values import constexpr, is_run_time, tensor, type_of, unwrap
 
 _MISSING = object()
@@ -35,13 +36,6 @@ def _extreme(name: str) -> Callable[..., Any]:
         return functools.reduce(functools.partial(extremum, operation), values)
 
     return extreme
-
-
-def device_print(prefix: str, *args: Any, hex: bool = False) -> None:
-    """Print `prefix` and each element of `args`, from the running kernel."""
-    if not isinstance(prefix, str):
-        prefix, args = "", (prefix, *args)
-    current().builder.print(prefix, args, hex)
 
 
 def device_assert(cond: Any, msg: str = "", mask: Any = None) -> None:
@@ -90,7 +84,7 @@ REPLACEMENTS: dict[Any, Any] = {
     range: RunTimeRange,
     min: _extreme("min"),
     max: _extreme("max"),
-    print: device_print,
+    print: python_print,
     getattr: get_attribute,
     hasattr: _has_attribute,
     isinstance: _is_instance,

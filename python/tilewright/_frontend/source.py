@@ -16,6 +16,7 @@ from tilewright.errors import CompilationError
 
 from .context import active
 from .guards import MISSING, Home, cells_of, read_variable
+from .lost_source import recover_lines
 from .values import unwrap
 
 _DEFINITION = re.compile(r"([ \t\f]*)def\s")
@@ -73,6 +74,8 @@ class KernelSource(_Function):
         # The file may be edited, or the notebook cell replaced, before the first launch.
         linecache.checkcache(self.file)
         self._lines = linecache.getlines(self.file, self.__globals__)
+        if not self._lines or self.file in ("<string>", "<stdin>"):  # names that many texts share
+            self._lines = recover_lines(self._definition.__code__, self._lines) or []
         self._is_rewritten = False
 
     @functools.cached_property
@@ -84,8 +87,8 @@ class KernelSource(_Function):
             if found := _DEFINITION.match(self._lines[index]):
                 return index + 1, found[1]
         raise CompilationError(
-            error_message=f"the source of '{self.__name__}' cannot be read from {self.file}; "
-            "define kernels in a file or a notebook cell"
+            error_message=f"the source of '{self.__name__}' cannot be read from {self.file}, and a kernel is compiled "
+            "from its text; put the function in a .py file and import it, or give its text as a string to `exec`"
         )
 
     def _lines_are_its_own(self) -> bool:

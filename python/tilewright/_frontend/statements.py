@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 import contextlib
-import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from .branches import Path
-from .expressions import OPERATORS, decide
-from .iterators import RunTimeRange, unrolled
+from .expressions import OPERATORS
+from .iterators import RunTimeRange
+from .logic import decide
 from .loops import Looper
 from .python_builtins import device_assert
 from .structure import Undefined
@@ -19,6 +19,8 @@ from .values import unwrap
 
 class Walker(Looper):
     """Each `_run_<node class>` method handles one kind of statement."""
+
+    returns = 0  # how many `return` statements have been walked: more than one, if the choice is made at run time
 
     def walk(self, arguments: dict[str, Any]) -> Any:
         """Build the function's body, and give what it returns."""
@@ -43,7 +45,7 @@ class Walker(Looper):
             self.when(path.live, lambda: self.run(pending[::-1]), Path(False, path.looping, path.running, path.result))
 
     def _choose(self, node: ast.If, pending: list[ast.stmt]) -> None:
-        test = self.evaluate(node.test)
+        test = self.truth_of(node.test)
         self.locate(node)
         condition = decide(test)
         if isinstance(condition, bool):
@@ -89,9 +91,9 @@ class Walker(Looper):
             self.declared_constants.add(node.target.id)
 
     def _run_AugAssign(self, node: ast.AugAssign) -> None:
-        left, right = self.evaluate(node.target), self.evaluate(node.value)
+        (left, replace), right = self.place(node.target), self.evaluate(node.value)
         self.locate(node)
-        self.assign(node.target, OPERATORS[type(node.op)](left, right))
+        replace(OPERATORS[type(node.op)](left, right))
 
     def _run_Delete(self, node: ast.Delete) -> None:
         for target in node.targets:
@@ -100,7 +102,7 @@ class Walker(Looper):
             self.names[target.id] = Undefined(f"'{target.id}' is not defined after `del`")
 
     def _run_Assert(self, node: ast.Assert) -> None:
-        test = self.evaluate(node.test)
+        test = self.truth_of(node.test)
         message = self.evaluate(node.msg) if node.msg else ""
         self.locate(node)
         device_assert(test, message)
@@ -109,6 +111,7 @@ class Walker(Looper):
         raise self.unsupported(node, f"`raise`, except in a branch that is not compiled: {ast.unparse(node)}")
 
     def _run_Return(self, node: ast.Return) -> None:
+        self.returns += 1
         self.path = Path(False, False, False, node.value and self.evaluate(node.value))
 
     def _run_Break(self, node: ast.Break) -> None:
@@ -128,7 +131,6 @@ class Walker(Looper):
     def _run_While(self, node: ast.While) -> None:
         if node.orelse:
             raise self.unsupported(node, "`else` on a loop")
-        self.refuse_assignments(node.test, "the test of a `while`")
         self.run_while(node)
 
     def _run_For(self, node: ast.For) -> None:
@@ -138,20 +140,7 @@ class Walker(Looper):
         if isinstance(items, RunTimeRange):
             self.run_for(node, items)
         else:
-            self._unroll(node, unrolled(items))
-
-    def _unroll(self, node: ast.For, items: Iterable[Any]) -> None:
-        def trip(item: Any) -> None:
-            self.bind(node.target, unwrap(item))
-            self.run(node.body)
-
-        for item in items:
-            path = self.path
-            if path.looping is False:
-                break
-            self.when(path.looping, functools.partial(trip, item), Path(False, False, path.running, path.result))
-        running = self.path.running
-        self.path = Path(running, running, running, self.path.result)
+            self.unroll(node, items)
 
 
 _RUNNERS: dict[type, Callable[[Walker, Any], None]] = {

@@ -7,11 +7,12 @@ import math
 import numbers
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tilewright._core import Value
 
 from .dtypes import dtype, int1, type_of_layout
+from .methods import TileMethods
 
 
 class constexpr:
@@ -124,6 +125,45 @@ class Composite:
         raise NotImplementedError
 
 
+class Identity:
+    """Which list a `List` is a version of. One that a `join` of paths has made is either of its `sides`."""
+
+    def __init__(self, join: object = None, *sides: Identity) -> None:
+        self.join, self.sides = join, sides
+        self._origins: frozenset[object] = frozenset((object(),)).union(*(side._origins for side in sides))
+
+    def may_be(self, other: Identity) -> bool:
+        if self.join is not None and self.join is other.join:
+            return any(map(Identity.may_be, self.sides, other.sides))
+        return not self._origins.isdisjoint(other._origins)
+
+
+class List(tuple[Any, ...]):
+    """What a list holds at one point of a kernel. It is a tuple, so that nothing but the walker can change it."""
+
+    identity: Identity
+
+    def __new__(cls, items: Iterable[Any] = (), identity: Identity | None = None) -> List:
+        version = super().__new__(cls, items)
+        version.identity = identity or Identity()
+        return version
+
+    def __add__(self, other: Any) -> List:
+        return List(tuple(self) + other)
+
+    def __mul__(self, count: Any) -> List:
+        return List(tuple(self) * count)
+
+    __rmul__ = __mul__
+
+    def __getitem__(self, index: Any) -> Any:
+        item = super().__getitem__(index)
+        return List(item) if isinstance(index, slice) else item
+
+    def copy(self) -> List:
+        return List(self)
+
+
 def _operator(name: str) -> Callable[..., tensor]:
     return lambda self, *others: self._builder.elementwise(name, self, *others)
 
@@ -132,30 +172,37 @@ def _reflected(name: str) -> Callable[[tensor, Any], tensor]:
     return lambda self, other: self._builder.elementwise(name, other, self)
 
 
-class tensor(Value):
+class tensor(Value, TileMethods):
     """A run-time scalar or tile. Most functions of the language are also its methods."""
 
     _is_const = False  # a pointer that came from a `const` parameter
     _ignores_hints = False  # as in Triton, of a loop's index and of what a call passes or returns
+    _literal: Any = None  # the number that was assigned to a name, which may still take another type where paths meet
+    _has_adapted = False  # and whether it has
 
     @functools.cached_property
     def type(self) -> Any:
+        """Its whole type: for a tile, a `block_type` with the shape."""
         return type_of_layout(self._layout, self._is_const)
 
     @property
     def dtype(self) -> Any:
+        """The type of one element."""
         return self.type.scalar
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The extents of its axes, as compile-time constants. A scalar has none."""
         return self.type.shape
 
     @property
     def numel(self) -> int:
+        """How many elements it has."""
         return math.prod(self.shape)
 
     @property
     def T(self) -> tensor:
+        """The transpose of a tile of two axes."""
         if len(self.shape) != 2:
             raise ValueError(f".T needs a tile of two axes, but this one has shape {list(self.shape)}")
         return self._builder.transpose(self, (1, 0))
@@ -200,14 +247,6 @@ class tensor(Value):
     def __pos__(self) -> tensor:
         return self
 
-    def __pow__(self, exponent: Any) -> tensor:
-        if type(exponent) is not int or exponent < 1:
-            raise TypeError("`**` on a run-time value needs a constant positive integer exponent; see libdevice.pow")
-        if exponent == 1:
-            return self
-        root = self ** (exponent // 2)
-        return root * root * self if exponent % 2 else root * root
-
     def _as_mask(self) -> tensor:
         return self if self.dtype.is_bool() else self._builder.cast(self, int1._layout)
 
@@ -215,9 +254,11 @@ class tensor(Value):
         return (other if type(other) is tensor else self._builder.typed(unwrap(other)))._as_mask()
 
     def logical_and(self, other: Any) -> tensor:
+        """The mask of the elements where both are not zero."""
         return self._as_mask() & self._mask_of(other)
 
     def logical_or(self, other: Any) -> tensor:
+        """The mask of the elements where either is not zero."""
         return self._as_mask() | self._mask_of(other)
 
     def _known(self) -> Any:
@@ -238,44 +279,10 @@ class tensor(Value):
     def __iter__(self) -> Iterator[Any]:
         raise TypeError("a tensor cannot be unpacked or iterated over")
 
-    def __getitem__(self, index: Any) -> tensor:
-        """Index as NumPy does, with None, `...`, constant slices and constant integers."""
-        items = list(index) if isinstance(index, tuple) else [index]
-        extents = self.shape
-        spare = len(extents) - sum(item is not None and item is not Ellipsis for item in items)
-        at = next((at for at, item in enumerate(items) if item is Ellipsis), len(items))
-        items[at : at + 1] = [slice(None)] * spare
-        picks: list[range] = []
-        shape = []
-        for item in items:
-            if item is None:
-                shape.append(1)
-            elif len(picks) == len(extents):
-                # Triton lets a bare colon name an axis that is not there.
-                if item != slice(None):
-                    raise IndexError(
-                        f"unsupported tensor index: too many indices for a tensor of shape {list(extents)}"
-                    )
-            elif isinstance(item, slice):
-                picks.append(range(extents[len(picks)])[item])
-                shape.append(len(picks[-1]))
-            elif isinstance(item, int) or (isinstance(item, tensor) and item._folded is not None):
-                extent, position = extents[len(picks)], operator.index(item)
-                if not -extent <= position < extent:
-                    raise IndexError(f"index {position} is out of range for an axis of {extent} elements")
-                picks.append(range(position % extent, position % extent + 1))
-            else:
-                raise TypeError(f"unsupported tensor index: {item}; use tl.gather for run-time indices")
-        if 0 in shape:
-            raise IndexError("this slice is empty, and a tile cannot be")
-        result = self
-        if any(pick != range(extent) for pick, extent in zip(picks, extents, strict=True)):
-            starts, steps = [pick.start for pick in picks], [pick.step for pick in picks]
-            result = self._builder.slice(self, starts, [len(pick) for pick in picks], steps)
-        return self._builder.reshape(result, shape)._derived_from(self)
+    if not TYPE_CHECKING:  # which would then accept any attribute
 
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"a tensor has no attribute '{name}'")
+        def __getattr__(self, name: str) -> Any:
+            raise AttributeError(f"a tensor has no attribute '{name}'")
 
     def __repr__(self) -> str:
         return f"{self.dtype}{list(self.shape)}"
@@ -285,13 +292,14 @@ _PLAIN = frozenset((tensor, int, float, bool, str, type(None), dtype))
 
 
 def unwrap(value: Any) -> Any:
-    """A value from host code in the form that kernels work with: no `constexpr`, no list, no NumPy scalar."""
+    """A value from host code in the form that kernels work with: no `constexpr`, `list` or NumPy scalar."""
     if type(value) in _PLAIN:
         return value
     if isinstance(value, constexpr):
         return unwrap(value.value)
     if isinstance(value, tuple | list):
-        return like(value, [unwrap(item) for item in value])
+        is_plain = type(value) is not list and _PLAIN.issuperset(map(type, value))
+        return value if is_plain and type(value) in (tuple, List) else like(value, [unwrap(item) for item in value])
     if type(value).__module__ == "numpy" and (isinstance(value, numbers.Real) or getattr(value, "shape", 0) == ()):
         return value.item()
     return value
@@ -301,7 +309,15 @@ def like(model: Any, items: Sequence[Any]) -> Any:
     """A structure of the same kind as `model`, holding `items`."""
     if isinstance(model, Composite):
         return model._from_parts(items)
+    if isinstance(model, List | list):
+        return List(items, getattr(model, "identity", None))
     return model._make(items) if hasattr(model, "_fields") else tuple(items)
+
+
+def parts_of(value: Any) -> tuple[Any, ...] | None:
+    if isinstance(value, tuple):
+        return value
+    return value._parts() if isinstance(value, Composite) else None
 
 
 def type_of(value: Any) -> Any:

@@ -51,6 +51,7 @@ def init(
 
 
 def is_initialized() -> bool:
+    """Whether this process has joined its world, by `init`."""
     return _world is not None
 
 

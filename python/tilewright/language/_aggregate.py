@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tilewright._frontend.context import active
-from tilewright._frontend.expressions import to_run_time
+from tilewright._frontend.conversions import to_run_time
 from tilewright._frontend.source import KernelSource
 from tilewright._frontend.values import Composite, is_run_time, unwrap
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from tilewright._frontend.dtypes import dtype
+from tilewright._frontend.suggestions import did_you_mean
 from tilewright._frontend.values import unwrap
 
 _T = TypeVar("_T")
@@ -15,7 +16,7 @@ _T = TypeVar("_T")
 def choose(what: str, given: Any, meanings: Mapping[Any, _T]) -> _T:
     if given not in meanings:
         choices = ", ".join(repr(choice) for choice in meanings if choice)
-        raise ValueError(f"{what} must be one of {choices}, not {given!r}")
+        raise ValueError(f"{what} must be one of {choices}, not {given!r}{did_you_mean(str(given), meanings)}")
     return meanings[given]
 
 
@@ -45,3 +46,11 @@ def normal_axis(axis: Any, rank: int) -> int:
     if not -rank <= axis < rank:
         raise ValueError(f"invalid axis {axis}: expected {-rank} <= axis < {rank}")
     return axis % rank
+
+
+def normal_axes(axes: Any, rank: int) -> list[int]:
+    """In rising order, from one axis, a sequence of them, or None for all."""
+    normal = sorted(range(rank) if axes is None else (normal_axis(axis, rank) for axis in extents(axes)))
+    if len(set(normal)) != len(normal):
+        raise ValueError(f"the axes {axes} name one axis twice")
+    return normal

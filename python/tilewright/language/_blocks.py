@@ -99,6 +99,7 @@ class block_pointer(_Matrix, _memory.Block):
         return pointers, mask, None if mask is None else padding
 
     def advance(self, offsets: Any) -> block_pointer:
+        """A new block pointer, moved by `offsets` elements."""
         steps = _scalars("offsets", offsets, len(self.block_shape))
         moved = tuple(offset + cast(step, offset.dtype) for offset, step in zip(self.offsets, steps, strict=True))
         return self._from_parts((*self._parts()[:-1], moved))
@@ -171,6 +172,7 @@ def _round_to_tf32(value: tensor) -> tensor:
 
 def _descriptor_atomic(apply: Any) -> Any:
     def method(self: tensor_descriptor, offsets: Any, value: Any) -> None:
+        """Apply this atomic to the part of a block that lies inside the array."""
         pointers, mask = self._block_at(offsets)
         apply(pointers, self._checked_block(value, pointers), mask, sem="relaxed")
 
@@ -252,6 +254,7 @@ class tensor_descriptor(_Matrix):
         return self._read(*self._rows_at(x_offsets, y_offset))
 
     def scatter(self, value: Any, x_offsets: tensor, y_offset: Any) -> None:
+        """Write the rows of `value` to the rows `x_offsets`, each from column `y_offset` on."""
         pointers, mask = self._rows_at(x_offsets, y_offset)
         _memory.store(pointers, self._checked_block(value, pointers), mask)
 
@@ -283,8 +286,10 @@ def make_tensor_descriptor(
 
 
 def load_tensor_descriptor(desc: tensor_descriptor, offsets: Any) -> tensor:
+    """The same as `desc.load(offsets)`."""
     return desc.load(offsets)
 
 
 def store_tensor_descriptor(desc: tensor_descriptor, offsets: Any, value: Any) -> None:
+    """The same as `desc.store(offsets, value)`."""
     desc.store(offsets, value)

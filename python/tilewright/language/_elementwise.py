@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from tilewright import _core
@@ -48,10 +48,12 @@ def full(shape: Sequence[int], value: Any, dtype: DType) -> tensor:
 
 
 def zeros(shape: Sequence[int], dtype: DType) -> tensor:
+    """A tile of zeros."""
     return full(shape, 0, dtype)
 
 
 def zeros_like(input: Any) -> tensor:
+    """Zeros of the shape and type of `input`."""
     input = to_tensor(input)
     return full(input.shape, 0, input.dtype)
 
@@ -73,15 +75,23 @@ def where(condition: Any, x: Any, y: Any) -> tensor:
     return current().builder.elementwise("select", condition, x, y)._derived_from(x, y)
 
 
-def _arithmetic(apply: Callable[[Any, Any], Any]) -> Callable[..., tensor]:
-    def function(x: Any, y: Any, sanitize_overflow: bool = True) -> tensor:
-        return apply(x if is_run_time((x, y)) else to_tensor(x), y)
-
-    function.__name__ = function.__qualname__ = apply.__name__
-    return function
+def add(x: Any, y: Any, sanitize_overflow: bool = True) -> tensor:
+    """`x + y`, as a run-time value. Integers wrap, whatever `sanitize_overflow` is."""
+    return _left_operand(x, y) + y
 
 
-add, sub, mul = map(_arithmetic, (operator.add, operator.sub, operator.mul))
+def sub(x: Any, y: Any, sanitize_overflow: bool = True) -> tensor:
+    """`x - y`, as a run-time value. Integers wrap, whatever `sanitize_overflow` is."""
+    return _left_operand(x, y) - y
+
+
+def mul(x: Any, y: Any, sanitize_overflow: bool = True) -> tensor:
+    """`x * y`, as a run-time value. Integers wrap, whatever `sanitize_overflow` is."""
+    return _left_operand(x, y) * y
+
+
+def _left_operand(x: Any, y: Any) -> Any:
+    return x if is_run_time((x, y)) else to_tensor(x)
 
 
 def _with_nan_rule(name: str, propagate_nan: PropagateNan) -> str:
@@ -89,14 +99,17 @@ def _with_nan_rule(name: str, propagate_nan: PropagateNan) -> str:
 
 
 def minimum(x: Any, y: Any, propagate_nan: PropagateNan = PropagateNan.NONE) -> tensor:
+    """The smaller of each pair. A NaN is passed over, unless `propagate_nan` is `PropagateNan.ALL`."""
     return extremum(_with_nan_rule("min", propagate_nan), x, y)
 
 
 def maximum(x: Any, y: Any, propagate_nan: PropagateNan = PropagateNan.NONE) -> tensor:
+    """The larger of each pair. A NaN is passed over, unless `propagate_nan` is `PropagateNan.ALL`."""
     return extremum(_with_nan_rule("max", propagate_nan), x, y)
 
 
 def clamp(x: Any, min: Any, max: Any, propagate_nan: PropagateNan = PropagateNan.NONE) -> tensor:
+    """`x`, raised to `min` and then lowered to `max`."""
     return minimum(maximum(x, min, propagate_nan), max, propagate_nan)
 
 
@@ -115,4 +128,5 @@ def swizzle2d(i: Any, j: Any, size_i: Any, size_j: Any, size_g: Any) -> tuple[te
 
 
 def sigmoid(x: Any) -> tensor:
+    """`1 / (1 + exp(-x))`."""
     return 1 / (1 + current().builder.elementwise("exp", -x))

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import operator
 from typing import Any
 
 from tilewright import _core
-from tilewright._frontend.context import current
+from tilewright._frontend.context import active, current
 from tilewright._frontend.expressions import StaticAssertionFailed
 from tilewright._frontend.iterators import LoopOptions, RunTimeRange
 from tilewright._frontend.values import tensor
@@ -66,7 +67,11 @@ def static_assert(cond: Any, msg: str = "") -> None:
 
 def static_print(*values: Any, sep: str = " ", end: str = "\n", file: Any = None, flush: bool = False) -> None:
     """Print while compiling. A run-time value shows as its type."""
-    print(*values, sep=sep, end=end, file=file, flush=flush)
+    show = functools.partial(print, *map(str, values), sep=sep, end=end, file=file, flush=flush)
+    if compilation := active.get():
+        compilation.printed.append(show)
+    else:
+        show()
 
 
 def static_range(arg1: int, arg2: int | None = None, step: int | None = None) -> builtins.range:

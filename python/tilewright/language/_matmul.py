@@ -8,6 +8,7 @@ from typing import Any
 
 from tilewright import _core
 from tilewright._frontend.context import current
+from tilewright._frontend.conversions import to_tensor
 from tilewright._frontend.dtypes import bfloat16, dtype, float32
 from tilewright._frontend.values import tensor
 
@@ -40,7 +41,11 @@ def dot(
     max_num_imprecise_acc: int | None = None,
     out_dtype: dtype | None = None,
 ) -> tensor:
-    """`input @ other + acc`, over any leading batch axes."""
+    """`input @ other + acc`, over any leading batch axes.
+
+    The operands are floats of one type, or integers of any. `input_precision` is the least that float32 operands need:
+    "tf32", "tf32x3" or "ieee". `out_dtype` chooses the result's type for 16-bit and 8-bit floats, and for integers.
+    """
     compilation = current()
     if input_precision is not None and allow_tf32 is not None:
         raise ValueError("Only one of input_precision and allow_tf32 can be specified")
@@ -48,7 +53,9 @@ def dot(
         default = compilation.options.default_dot_precision if allow_tf32 is None or allow_tf32 else "ieee"
         input_precision = os.environ.get("TRITON_F32_DEFAULT") or default
     precision = choose("input_precision", input_precision.lower(), _PRECISIONS)
-    result = require_dtype(out_dtype or getattr(acc, "dtype", float32))
+    # A scalar, as from `acc = 0`, takes the type of the product, unless it is a wider integer.
+    sets_type = isinstance(acc, tensor) and (acc.shape or (acc.dtype.is_int() and to_tensor(input).dtype.is_int()))
+    result = require_dtype(out_dtype or (acc.dtype if sets_type and acc._literal is None else float32))
     # To the IR, 0 means no bound; a single product is never rounded, so 1 says what Triton's 0 does.
     terms = 0 if max_num_imprecise_acc is None else operator.index(max_num_imprecise_acc) or 1
     if result == bfloat16:

@@ -127,18 +127,22 @@ def _atomic(name: str, pointer: Any, *rest: Any) -> tensor:
     return build_atomic(name, pointer, *rest)
 
 
-def _read_modify_write(name: str) -> Callable[..., tensor]:
+def _read_modify_write(name: str, effect: str) -> Callable[..., tensor]:
     def function(pointer: Any, val: Any, mask: Any = None, sem: str | None = None, scope: str | None = None) -> tensor:
-        """Update each element atomically, and give what it held before."""
         return _atomic(name, pointer, val, None, mask, sem, scope)
 
     function.__name__ = function.__qualname__ = f"atomic_{name}"
+    function.__doc__ = f"Atomically {effect}, wherever `mask` is true, and give what it held before."
     return function
 
 
-atomic_add, atomic_min, atomic_max, atomic_and, atomic_or, atomic_xor, atomic_xchg = map(
-    _read_modify_write, ("add", "min", "max", "and", "or", "xor", "xchg")
-)
+atomic_add = _read_modify_write("add", "add `val` to each element")
+atomic_min = _read_modify_write("min", "lower each element to at most `val`")
+atomic_max = _read_modify_write("max", "raise each element to at least `val`")
+atomic_and = _read_modify_write("and", "clear the bits of each element that `val` lacks")
+atomic_or = _read_modify_write("or", "set the bits of `val` in each element")
+atomic_xor = _read_modify_write("xor", "flip the bits of `val` in each element")
+atomic_xchg = _read_modify_write("xchg", "write `val` to each element")
 
 
 def atomic_cas(pointer: Any, cmp: Any, val: Any, sem: str | None = None, scope: str | None = None) -> tensor:

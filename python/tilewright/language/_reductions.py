@@ -14,9 +14,11 @@ from tilewright._frontend.dtypes import dtype as DType
 from tilewright._frontend.values import tensor
 
 from . import math
-from ._arguments import as_tuple, normal_axis
+from ._arguments import as_tuple, normal_axes
 from ._elementwise import arange, cast, maximum, minimum, where
 from ._shapes import broadcast_all, cat, expand_dims, ravel, reshape
+
+Axes = int | Sequence[int] | None
 
 
 def _combine(arguments: Sequence[tensor], function: Callable[..., Any]) -> tuple[tensor, ...]:
@@ -24,17 +26,17 @@ def _combine(arguments: Sequence[tensor], function: Callable[..., Any]) -> tuple
     return current().builder.end(as_tuple(function(*arguments)))
 
 
-def reduce(input: Any, axis: int | None, combine_fn: Callable[..., Any], keep_dims: bool = False) -> Any:
-    """Combine the elements along `axis`, or all of them for None. `input` is a tile or a tuple of tiles.
+def reduce(input: Any, axis: Axes, combine_fn: Callable[..., Any], keep_dims: bool = False) -> Any:
+    """Combine the elements along `axis`: one axis, several, or None for all.
 
-    `combine_fn` takes a scalar from each tile, then another from each, and must be associative and commutative.
+    `input` is a tile or a tuple of tiles. `combine_fn` takes a scalar from each tile, then another from each, and must
+    be associative and commutative.
     """
     tiles = [to_tensor(tile) for tile in as_tuple(input)]
-    rank = len(tiles[0].shape)
-    axes = range(rank) if axis is None else [normal_axis(axis, rank)]
-    if axis is None:
-        tiles = [ravel(tile) for tile in tiles]
-    results = _combine(current().builder.begin_reduce(tiles, 0 if axis is None else axes[0]), combine_fn)
+    axes = normal_axes(axis, len(tiles[0].shape))
+    results = tuple(map(ravel, tiles) if axis is None else tiles)
+    for each in [0] if axis is None else reversed(axes):
+        results = _combine(current().builder.begin_reduce(results, each), combine_fn)
     if keep_dims:
         results = tuple(expand_dims(result, tuple(axes)) for result in results)
     return results if isinstance(input, tuple) else results[0]
@@ -85,29 +87,36 @@ def _without_bfloat16(input: Any) -> tensor:
     return cast(input, float32) if input.dtype == bfloat16 else input
 
 
-def sum(input: Any, axis: int | None = None, keep_dims: bool = False, dtype: DType | None = None) -> tensor:
-    """The sum, in `dtype`. Without one, integers and masks widen to 32 bits and floats keep their type."""
+def sum(input: Any, axis: Axes = None, keep_dims: bool = False, dtype: DType | None = None) -> tensor:
+    """The sum along `axis`: one axis, several, or None for all.
+
+    Without a `dtype`, narrow integers and masks widen to 32 bits, and floats keep their type.
+    """
     return _accumulate(_as_addends(input, dtype), lambda tile: reduce(tile, axis, operator.add, keep_dims))
 
 
 def cumsum(input: Any, axis: int = 0, reverse: bool = False, dtype: DType | None = None) -> tensor:
+    """The running sums along `axis`, each with its own element. The type is chosen as for `sum`."""
     addends = _as_addends(_without_bfloat16(input), dtype)
     return _accumulate(addends, lambda tile: associative_scan(tile, axis, operator.add, reverse))
 
 
 def cumprod(input: Any, axis: int = 0, reverse: bool = False) -> tensor:
+    """The running products along `axis`, each with its own element."""
     return _accumulate(_without_bfloat16(input), lambda tile: associative_scan(tile, axis, operator.mul, reverse))
 
 
-def xor_sum(input: Any, axis: int | None = None, keep_dims: bool = False) -> tensor:
+def xor_sum(input: Any, axis: Axes = None, keep_dims: bool = False) -> tensor:
+    """The exclusive or of the integers along `axis`."""
     return reduce(input, axis, operator.xor, keep_dims)
 
 
-def reduce_or(input: Any, axis: int | None, keep_dims: bool = False) -> tensor:
+def reduce_or(input: Any, axis: Axes, keep_dims: bool = False) -> tensor:
+    """The bitwise or of the integers along `axis`."""
     return reduce(input, axis, operator.or_, keep_dims)
 
 
-def _extreme(choose: Callable[..., tensor], input: Any, axis: int | None, with_index: bool, keep_dims: bool) -> Any:
+def _extreme(choose: Callable[..., tensor], input: Any, axis: Axes, with_index: bool, keep_dims: bool) -> Any:
     wide = input = _without_bfloat16(input)
     if _is_narrow(input.dtype):
         wide = cast(input, float32 if input.dtype.is_floating() else int32)
@@ -115,18 +124,16 @@ def _extreme(choose: Callable[..., tensor], input: Any, axis: int | None, with_i
         return reduce(wide, axis, choose, keep_dims)
     # Two reductions of one op each vectorise, where one reduction of pairs does not.
     best = reduce(wide, axis, choose, keep_dims=True)
-    shape = input.shape
-    if axis is not None:
-        axis = normal_axis(axis, len(shape))
-        shape = (shape[axis],) + (1,) * (len(shape) - 1 - axis)
-    count = input.numel if axis is None else shape[0]
+    axes = normal_axes(axis, len(input.shape))
+    shape = [extent if each in axes else 1 for each, extent in enumerate(input.shape)][axes[0] if axes else 0 :]
+    count = functools.reduce(operator.mul, shape, 1)
     index = reduce(where(wide == best, reshape(arange(0, count), shape), count - 1), axis, minimum, keep_dims)
     return cast(reshape(best, index.shape), input.dtype), index
 
 
 def max(
     input: Any,
-    axis: int | None = None,
+    axis: Axes = None,
     return_indices: bool = False,
     return_indices_tie_break_left: bool = True,
     keep_dims: bool = False,
@@ -137,7 +144,7 @@ def max(
 
 def min(
     input: Any,
-    axis: int | None = None,
+    axis: Axes = None,
     return_indices: bool = False,
     return_indices_tie_break_left: bool = True,
     keep_dims: bool = False,
@@ -146,15 +153,17 @@ def min(
     return _extreme(minimum, input, axis, return_indices, keep_dims)
 
 
-def argmax(input: Any, axis: int | None, tie_break_left: bool = True, keep_dims: bool = False) -> tensor:
+def argmax(input: Any, axis: Axes, tie_break_left: bool = True, keep_dims: bool = False) -> tensor:
+    """The lowest index of the largest element. Over several axes it counts in row-major order."""
     return _extreme(maximum, input, axis, True, keep_dims)[1]
 
 
-def argmin(input: Any, axis: int | None, tie_break_left: bool = True, keep_dims: bool = False) -> tensor:
+def argmin(input: Any, axis: Axes, tie_break_left: bool = True, keep_dims: bool = False) -> tensor:
+    """The lowest index of the smallest element. Over several axes it counts in row-major order."""
     return _extreme(minimum, input, axis, True, keep_dims)[1]
 
 
-def softmax(x: Any, dim: int | None = None, keep_dims: bool = False, ieee_rounding: bool = False) -> tensor:
+def softmax(x: Any, dim: Axes = None, keep_dims: bool = False, ieee_rounding: bool = False) -> tensor:
     """The softmax along `dim`, by default axis 0. The result has the shape of `x`, whatever `keep_dims` is."""
     axis = 0 if dim is None else dim
     powers = math.exp(x - max(x, axis, keep_dims=True))

@@ -31,6 +31,7 @@ def broadcast(input: Any, other: Any) -> tuple[tensor, ...]:
 
 
 def broadcast_to(input: Any, *shape: Any) -> tensor:
+    """Repeat `input` along its axes of extent 1, and along new leading axes, to fill `shape`."""
     return current().builder.broadcast(input, extents(shape))._derived_from(input)
 
 
@@ -43,10 +44,12 @@ def reshape(input: Any, *shape: Any, can_reorder: bool = False) -> tensor:
 
 
 def view(input: Any, *shape: Any) -> tensor:
+    """The same as `reshape`."""
     return reshape(input, *shape)
 
 
 def ravel(x: Any, can_reorder: bool = False) -> tensor:
+    """The elements in row-major order, on one axis."""
     return reshape(x, -1)
 
 
@@ -67,10 +70,12 @@ def expand_dims(input: Any, axis: int | Sequence[int]) -> tensor:
 
 
 def unsqueeze(x: Any, dim: int) -> tensor:
+    """Insert an axis of extent 1 at `dim`."""
     return expand_dims(x, dim)
 
 
 def squeeze(x: tensor, dim: int) -> tensor:
+    """Remove the axis `dim`, whose extent must be 1."""
     dim = normal_axis(dim, len(x.shape))
     if x.shape[dim] != 1:
         raise ValueError(f"cannot squeeze axis {dim} of shape {list(x.shape)}: its extent is not 1")

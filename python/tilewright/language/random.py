@@ -64,6 +64,7 @@ def randint4x(seed: Any, offset: Any, n_rounds: int = 10) -> tuple[tensor, ...]:
 
 
 def randint(seed: Any, offset: Any, n_rounds: int = 10) -> tensor:
+    """A random uint32 for each offset."""
     return randint4x(seed, offset, n_rounds)[0]
 
 
@@ -80,6 +81,7 @@ def rand(seed: Any, offset: Any, n_rounds: int = 10) -> tensor:
 
 
 def rand4x(seed: Any, offsets: Any, n_rounds: int = 10) -> tuple[tensor, ...]:
+    """Four float32 values in [0, 1) for each offset, for the cost of one."""
     return tuple(map(uint_to_uniform_float, randint4x(seed, offsets, n_rounds)))
 
 
@@ -95,5 +97,6 @@ def randn(seed: Any, offset: Any, n_rounds: int = 10) -> tensor:
 
 
 def randn4x(seed: Any, offset: Any, n_rounds: int = 10) -> tuple[tensor, ...]:
+    """Four standard normal float32 values for each offset."""
     uniform = rand4x(seed, offset, n_rounds)
     return (*pair_uniform_to_normal(*uniform[:2]), *pair_uniform_to_normal(*uniform[2:]))

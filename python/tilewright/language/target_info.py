@@ -24,14 +24,17 @@ def current_target() -> Any:
 
 
 def is_cuda() -> bool:
+    """Whether the target is an NVIDIA GPU."""
     return bool(current_target().backend == "cuda")
 
 
 def cuda_capability_geq(major: int, minor: int = 0) -> bool:
+    """Whether the target is an NVIDIA GPU of at least this compute capability."""
     return is_cuda() and current_target().arch >= major * 10 + minor
 
 
 def is_hip() -> bool:
+    """False, since Tilewright has no back end for AMD GPUs."""
     return False
 
 

@@ -64,7 +64,14 @@ from ._operations import (
 from ._program import CompiledProgram
 from ._tensors import load, store
 from ._tracing import create_tensor
-from ._types import Out, Scalar, Tensor
+
+MYPY = False
+if MYPY:  # which allows shapes and values in the brackets of an annotation only after a name that it cannot find
+    from ._types import Unknown as Out  # type: ignore[attr-defined]
+    from ._types import Unknown as Scalar  # type: ignore[attr-defined]
+    from ._types import Unknown as Tensor  # type: ignore[attr-defined]
+else:
+    from ._types import Out, Scalar, Tensor
 
 __all__ = [
     "BF16", "BOOL", "FP16", "FP32", "FP64", "INT8", "INT16", "INT32", "INT64", "UINT8", "UINT16", "UINT32", "UINT64",

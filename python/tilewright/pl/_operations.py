@@ -148,6 +148,7 @@ def _binary(name: str, operator: type) -> Callable[..., tensor]:
         current_notes()
         return to_tensor(operate(operator, left, right))
 
+    function.__doc__ = f"`{ast.unparse(ast.BinOp(ast.Name('left'), operator(), ast.Name('right')))}`, for each element."
     return _named(name, function)
 
 
@@ -160,6 +161,7 @@ def maximum(left: Any, right: Any) -> tensor:
 
 
 def minimum(left: Any, right: Any) -> tensor:
+    """The smaller of each pair. A NaN wins."""
     return _extreme(tl.minimum, left, right)
 
 
@@ -171,6 +173,7 @@ def _extreme(choose: Callable[..., tensor], left: Any, right: Any) -> tensor:
 
 
 def where(condition: Any, left: Any, right: Any) -> tensor:
+    """`left` where `condition` holds, and `right` elsewhere."""
     return tl.where(_value(condition), *_matched(left, right))
 
 
@@ -181,6 +184,7 @@ def _unary(name: str, apply: Callable[[tensor], tensor], needs_floats: bool = Tr
             raise TypeError(f"pl.{name} takes floats, not {spell(value.dtype)}; convert them with pl.cast")
         return note_scalar_arithmetic(name, tl.cast(apply(value), value.dtype))
 
+    function.__doc__ = f"`{name}` of each element, in the same type.{' It takes floats.' * needs_floats}"
     return _named(name, function)
 
 
@@ -207,6 +211,7 @@ def arange(count: int) -> tensor:
 
 
 def reshape(tile: Any, shape: Any) -> tensor:
+    """The same elements, in row-major order, in another shape."""
     return tl.reshape(_value(tile), shape)
 
 
@@ -282,5 +287,6 @@ def block_index() -> tensor:
 
 
 def block_count() -> tensor:
+    """How many `blocks=` copies of the kernel there are."""
     current_notes()
     return tl.num_programs(0)

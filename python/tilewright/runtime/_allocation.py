@@ -21,6 +21,7 @@ _allocator: contextvars.ContextVar[Allocator | None] = contextvars.ContextVar("a
 
 
 def set_allocator(allocator: Allocator | None) -> None:
+    """Set the function that gives scratch memory, as Triton asks for descriptors. Tilewright never needs to call it."""
     if allocator is not None and not callable(allocator):
         raise TypeError(f"an allocator must be callable, not {type(allocator).__name__}")
     _allocator.set(allocator)

@@ -15,7 +15,7 @@ from tilewright import _core, knobs
 from tilewright._frontend.values import constexpr
 from tilewright.errors import OutOfResources, ToolchainError, UnsupportedLanguageConstruct
 
-from . import _gpu, _hooks, _npu
+from . import _gpu, _hooks, _npu, _printing
 from ._arrays import ANY_DEVICE
 from ._options import Options
 from .driver import GPUTarget
@@ -325,6 +325,10 @@ class CompiledKernel:
     def _announce(self, grid: tuple[int, int, int], stream: int, values: dict[str, Any]) -> Callable[[], None]:
         arguments = tuple(map(values.get, self._specialisation.owner.function.arg_names))
         return _hooks.announce(self.name, self._describe_launch(grid, stream, arguments))
+
+    def _relay_prints(self) -> Callable[[int], None]:
+        options = self._specialisation.options
+        return _printing.relay(options.device if options.backend == "cuda" else None)
 
     # ---- For the autotuner and the tests ----
 

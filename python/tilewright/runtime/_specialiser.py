@@ -12,8 +12,9 @@ from tilewright import _core
 from tilewright._frontend import build_kernel, dialects, dtypes
 from tilewright._frontend.constants import is_same_constant
 from tilewright._frontend.guards import Guards
+from tilewright._frontend.kernel import hide_our_frames
 from tilewright._frontend.values import constexpr
-from tilewright.errors import ArgumentError
+from tilewright.errors import ArgumentError, CompilationError
 
 from . import _background, _gpu, _hooks, _npu
 from ._arguments import entry_for, operand_count
@@ -217,7 +218,11 @@ class Specialiser:
             ]
             if "check" in function.arg_names:  # then the keyword is the kernel's own, as it is in Triton
                 given.pop("check", None)
-            entry = self._pinned_entry(entries, device) or self._new_entry(entries, given, device)
+            try:
+                entry = self._pinned_entry(entries, device) or self._new_entry(entries, given, device)
+            except CompilationError as error:
+                hide_our_frames(error)
+                raise
         entry = self.table[key] = entry._replace(guards=entry.watched.current())
         if len(self.table) > MOST_SPECIALISATIONS:
             self._forget_oldest()

@@ -50,10 +50,12 @@ def load_ragged(TMA: Any, batch_offset: Any, batch_size: Any, coords: Sequence[A
 def store_ragged(
     TMA: Any, batch_offset: Any, batch_size: Any, coords: Sequence[Any], data: Any, ragged_dim: int = 0
 ) -> None:
+    """Write the part of the block at `coords` that lies inside the batch."""
     _batch_of(TMA, batch_offset, batch_size, coords, ragged_dim).store(coords, data)
 
 
 def atomic_add_ragged(
     TMA: Any, batch_offset: Any, batch_size: Any, coords: Sequence[Any], data: Any, ragged_dim: int = 0
 ) -> None:
+    """Add atomically to the part of the block at `coords` that lies inside the batch."""
     _batch_of(TMA, batch_offset, batch_size, coords, ragged_dim).atomic_add(coords, data)

@@ -172,6 +172,48 @@ def assignment_expressions(a, b):
 
 
 @case
+def assignment_expressions_in_tests(a, b):
+    count = 0
+    while (rest := a - 2 * count) > b:
+        count += 1
+        if count == 2:
+            continue
+        b += rest % 2 == 0
+        if count > 3:
+            break
+    picked = (count := count + 5) if b > 1 else (b := 9)
+    doubled = [(a := a + k) for k in (1, 2)]
+    return rest + 10 * count + 100 * picked + b + a * doubled[0]
+
+
+@case
+def names_outlive_their_loops(a, b):
+    i = -9
+    for i in range(a):
+        if i == b:
+            break
+    for j in range(4):
+        if j > 0 and j >= b:
+            continue
+        square = j * j
+        if j != a:
+            other = j
+        elif j == 0:
+            other = 50
+    while True:
+        for k in range(2, 9, 3):
+            inner = k + b
+        if (b := b + 2) > a:
+            break
+    return i + 10 * square + 100 * other + 1000 * inner + j + k
+
+
+@case
+def operands_of_and_and_or(a, b):
+    return (a or 8) + 10 * (a and b) + 100 * (b or a or 3) + 1000 * ((a > 2 and b) or 7)
+
+
+@case
 def one_side_returns_and_the_other_breaks(a, b):
     for i in range(a):
         b += i

@@ -186,6 +186,26 @@ def test_printing(evaluate, capfd):
     assert [line.split()[-1] for line in lines] == ["41", "42"] and all("value" in line for line in lines)
 
 
+def test_an_f_string_prints_its_values_through_sys_stdout(evaluate, capsys):
+    @tw.jit
+    def function(n, x):
+        label = f"{n=}"
+        print(label + f" is 100% {n * -0.1}, {n:#06x} or {n:<+7.1f}|", x.dtype)
+        tl.static_print(label)
+        print(f"x={x}", "beside", (n, x > 1), sep=" ~ ")
+        tl.device_print("plain", n)
+        return x
+
+    evaluate(function, np.int32(42), np.float16([0.5, 2]), num_warps=1)
+    assert sorted(capsys.readouterr().out.splitlines()) == [
+        "n=int32[]",
+        "pid (0, 0, 0) idx () plain: 42",
+        "pid (0, 0, 0) idx (0) x=0.5 ~ beside ~ (42, 0)",
+        "pid (0, 0, 0) idx (1) x=2 ~ beside ~ (42, 1)",
+        "pid (0, 0, 0) n=42 is 100% -4.2, 0x002a or +42.0  | fp16",
+    ]
+
+
 @pytest.mark.targets("cpu")
 def test_assertions_act_only_in_debug_mode(evaluate):
     @tw.jit

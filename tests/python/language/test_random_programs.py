@@ -12,7 +12,7 @@ import tilewright as tw
 import tilewright.language as tl
 
 BATCH = 8
-VARIABLES = ("a", "b", "c")
+VARIABLES = ("a", "b", "c", "a", "b", "c", "items[0]", "items[a & 1]")
 
 
 class Writer:
@@ -23,7 +23,8 @@ class Writer:
 
     def value(self, indices):
         left, right = self.random.choices([*VARIABLES, *indices, "1", "2"], k=2)
-        return self.random.choice([left, f"({left} {self.random.choice('+-^*')} {right}) & 15"])
+        sign = self.random.choice([*"+-^*", "or", "and"])
+        return self.random.choice([left, f"({left} {sign} {right}) & 15"])
 
     def condition(self, indices):
         tests = [f"({self.value(indices)}) {self.random.choice(['<', '!=', '>='])} {self.random.randrange(6)}"] * 6
@@ -34,6 +35,7 @@ class Writer:
             [f"for {index} in range(a & 3):"],
             [f"for {index} in range(b & 7, 0, -2):"],
             [f"for {index} in (0, 1, 2):"],
+            [f"{index} = 0", f"while ({index} := {index} + 1) < (c & 3):"],
             [f"{index} = 0", f"while {index} < (c & 3):", f"    {index} += 1"],
             [f"{index} = 0", "while True:", f"    {index} += 1", f"    if {index} > 2: break"],
             [f"{index} = 0", "while True:", f"    {index} += 1", f"    if {index} > 2: return c"],
@@ -47,7 +49,9 @@ class Writer:
         if kind == "jump":
             return [self.random.choice([f"return {self.value(indices)}", *["break", "continue"] * 2 * bool(indices)])]
         if kind == "loop":
-            return self.loop_header(f"i{depth}") + self.block(depth + 1, [*indices, f"i{depth}"])
+            index = f"i{depth}"
+            loop = self.loop_header(index) + self.block(depth + 1, [*indices, index])
+            return [f"{index} = 9", *loop, f"c ^= {index}"] if self.random.random() < 0.3 else loop
         otherwise = ["else:", *self.block(depth + 1, indices)] if self.random.random() < 0.4 else []
         return [f"if {self.condition(indices)}:", *self.block(depth + 1, indices), *otherwise]
 
@@ -56,7 +60,8 @@ class Writer:
         return [f"    {line}" for _ in range(count) for line in self.statement(depth, indices)]
 
     def function(self, name):
-        return "\n".join([f"def {name}(a, b):", "    c = 3", *self.block(0, []), "    return a + 16 * b + 256 * c\n"])
+        start, end = "    c, items = 3, [1, b]", "    return a + 16 * b + 256 * c + 4096 * (items[0] - items[1])\n"
+        return "\n".join([f"def {name}(a, b):", start, *self.block(0, []), end])
 
 
 @tw.jit

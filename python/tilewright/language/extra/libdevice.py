@@ -17,6 +17,7 @@ from tilewright._frontend.values import tensor
 
 from .. import math
 from .._elementwise import cast, clamp, maximum, minimum, where
+from ._descriptions import describe
 
 __all__: list[str] = []
 
@@ -69,6 +70,7 @@ def _export(name: str, implementation: _Implementation) -> None:
         return implementation(*arguments, *(named[key] for key in sorted(named) if key != "_semantic"))
 
     function.__name__ = function.__qualname__ = name
+    function.__doc__ = describe(name)[1]
     globals()[name] = function
     __all__.append(name)
 

@@ -23,12 +23,15 @@ def ld(ptr: Any, scope: str = "gpu", semantic: str = "relaxed") -> Any:
 
 
 def st(ptr: Any, val: Any, scope: str = "gpu", semantic: str = "relaxed") -> None:
+    """Write what others may be reading."""
     tl.atomic_xchg(ptr, val, sem=semantic, scope=scope)
 
 
 def atomic_add(ptr: Any, value: Any, scope: str = "gpu", semantic: str = "relaxed") -> Any:
+    """Add atomically, and give what was there."""
     return tl.atomic_add(ptr, value, sem=semantic, scope=scope)
 
 
 def atomic_cas(ptr: Any, cmp_value: Any, target_value: Any, scope: str = "gpu", semantic: str = "relaxed") -> Any:
+    """Atomically write `target_value` if `cmp_value` is there, and give what was there."""
     return tl.atomic_cas(ptr, cmp_value, target_value, sem=semantic, scope=scope)

@@ -28,14 +28,17 @@ NVSHMEM_TEAM_WORLD, NVSHMEMX_TEAM_NODE = 0, 2
 
 
 def my_pe() -> tensor:
+    """This process's rank."""
     return rank()
 
 
 def n_pes() -> tensor:
+    """The number of ranks."""
     return num_ranks()
 
 
 def remote_ptr(local_ptr: tensor, pe: Any) -> tensor:
+    """The place in the heap of rank `pe` that matches `local_ptr`."""
     return symm_at(local_ptr, pe)
 
 

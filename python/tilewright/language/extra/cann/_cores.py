@@ -73,6 +73,7 @@ def sub_vec_id() -> tensor:
 
 
 def sub_vec_num() -> int:
+    """How many vector lanes a core has: 2."""
     return 2
 
 
@@ -155,6 +156,7 @@ def sync_block_all(mode: str, event_id: Any) -> None:
 
 
 def debug_barrier(sync_mode: SYNC_IN_VF) -> None:
+    """This program's earlier accesses complete before its later ones begin, whatever the `sync_mode`."""
     if not isinstance(sync_mode, SYNC_IN_VF):
         raise TypeError(f"sync_mode must be a member of extension.SYNC_IN_VF, not {sync_mode!r}")
     current().builder.barrier()

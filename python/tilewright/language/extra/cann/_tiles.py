@@ -8,10 +8,10 @@ from typing import Any
 from tilewright._frontend.context import current, is_for_ascend
 from tilewright._frontend.conversions import to_tensor
 from tilewright._frontend.dtypes import dtype as DType
-from tilewright._frontend.dtypes import float32, int32
+from tilewright._frontend.dtypes import float32
 from tilewright._frontend.values import tensor
 
-from ... import _elementwise, _shapes, _sorting
+from ... import _elementwise, _indexing, _shapes, _sorting
 from ..._arguments import as_tuple, choose, extents, normal_axis, require_dtype
 
 
@@ -62,16 +62,9 @@ def insert_slice(ful: tensor, sub: Any, offsets: Any, sizes: Any, strides: Any) 
         raise ValueError(f"`sub` must be a tile of {ful.dtype}{list(sizes)}, not {spread!r}")
     if is_for_ascend():
         return current().builder.insert(ful, spread, offsets, strides)
-    inside: Any = True
-    for axis, (offset, size, stride) in enumerate(zip(offsets, sizes, strides, strict=True)):
-        if size == ful.shape[axis]:
-            continue
-        distance = positions(ful.shape, axis) - _elementwise.cast(offset, int32)
-        inside = (distance >= 0) & (distance <= (size - 1) * stride) & (distance % stride == 0) & inside
-        if size > 1:  # or else broadcasting spreads it
-            shape = (*spread.shape[:axis], ful.shape[axis], *spread.shape[axis + 1 :])
-            spread = _shapes.gather(spread, _shapes.broadcast_to(distance // stride, shape), axis)
-    return _elementwise.where(inside, spread, ful)
+    rows = zip(offsets, sizes, strides, ful.shape, strict=True)
+    spans = [(0, size, 1) if size == extent else (offset, size, stride) for offset, size, stride, extent in rows]
+    return _indexing.insert(ful, spread, spans)
 
 
 def get_element(src: tensor, indice: Any) -> tensor:
@@ -89,6 +82,7 @@ def sort(ptr: tensor, dim: int = -1, descending: bool = False) -> tensor:
 
 
 def flip(ptr: tensor, dim: int = -1) -> tensor:
+    """Reverse an axis, by default the last."""
     return _shapes.flip(ptr, dim)
 
 

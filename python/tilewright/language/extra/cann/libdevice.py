@@ -29,10 +29,12 @@ def _like(result: tensor, x: Any) -> tensor:
 
 
 def reciprocal(x: Any) -> tensor:
+    """`1 / x`, correctly rounded."""
     return _SHARED["rcp_rn"](x)
 
 
 def relu(x: Any) -> tensor:
+    """`x`, or zero where it is negative."""
     return _where(x < 0, 0, x)
 
 
@@ -43,6 +45,7 @@ def gamma(x: Any) -> tensor:
 
 
 def signbit(x: Any) -> tensor:
+    """Whether the sign bit is set, as a mask."""
     return _cast(_SHARED["signbit"](x), int1)
 
 

@@ -29,10 +29,12 @@ def smid() -> tensor:
 
 
 def num_warps() -> int:
+    """The `num_warps` of the launch, as a compile-time constant."""
     return int(current().options.num_warps)
 
 
 def num_threads() -> int:
+    """32 times `num_warps()`."""
     return num_warps() * 32
 
 

@@ -1,0 +1,3 @@
+"""Where Triton defines the functions of `extra.cuda`."""
+
+from . import *  # noqa: F403

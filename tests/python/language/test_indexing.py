@@ -1,0 +1,190 @@
+"""Parts of tiles, read and assigned by run-time indices, against NumPy; and lists."""
+
+import numpy as np
+import pytest
+
+import tilewright as tw
+import tilewright.language as tl
+from tilewright.errors import ExecutionError
+
+X = np.arange(3 * 8 * 5, dtype=np.int32).reshape(3, 8, 5)
+# A scalar, a negative one, a line of indices with one twice, and a column of them.
+OPERANDS = np.int32(2), np.int64(-3), np.int32([4, -1, 0, 1]), np.uint8([[2], [0]])
+INDICES = [
+    "i",
+    ":, back",
+    "back, 1:7:2, i",
+    "..., None, i",
+    "::-1, 2, 4:0:-2",
+    ":, 2 * i : 2 * (i + 1)",
+    "1:, i + 1 : i + 6 : 2",
+    "..., line",
+    "column, 2:6",
+    "column, line",
+    "column, :, line",
+    "i, :, line",
+    "None, :, line, back",
+    ":, line, line",
+]
+
+
+def function_of(*lines):
+    names = {"tl": tl}
+    exec("def function(x, i, back, line, column):\n    " + "\n    ".join(lines), names)
+    return names["function"]
+
+
+@pytest.mark.parametrize("index", INDICES)
+def test_reading_and_assigning(check, index):
+    function = function_of(
+        f"part = x[{index}]",
+        "whole, constant, added = x + 0, x + 0, x + 0",
+        f"whole[{index}] = numbered(part)",
+        f"constant[{index}] = -7",
+        f"added[{index}] += part[..., :1] * 2.0",
+        "return part, whole, constant, added",
+    )
+    function.__globals__["numbered"] = lambda part: -np.arange(part.size).reshape(part.shape)
+    expected = function(X.astype(float), *OPERANDS)
+    function.__globals__["numbered"] = lambda part: -tl.arange(0, part.numel).reshape(part.shape)
+    check(tw.jit(function), (X, *OPERANDS), [each.astype(np.int32) for each in expected])
+
+
+def test_assigning_under_a_mask(check):
+    def function(x, i, back, line, column):
+        whole, rows, scaled = x + 0, x + 0, x + 0
+        whole[x % 3 == 0] = back
+        rows[i, x[0, :, 0] > 12] = x[1, 1]
+        scaled[:, x[0] % 2 == 1] *= 10
+        return whole, rows, scaled
+
+    check(tw.jit(function), (X, *OPERANDS), function(X, *OPERANDS))
+
+
+def test_a_long_scatter_keeps_the_last_value(check, sample):
+    def function(x, at):
+        x[at] = at * 1000 + x[: at.shape[0]]
+        return x
+
+    x, at = np.arange(200, dtype=np.int32), sample(150, np.int32, -200, 200)
+    check(tw.jit(function), (x, at), function(x.copy(), at))
+
+
+def test_a_loop_fills_a_tile(check):
+    @tw.jit
+    def function(x, rows):
+        sums, before = tl.zeros_like(x), x
+        for row in range(rows):
+            if row != 1:
+                sums[row] = x[row] + sums[row - 1]
+        x[0, 0] = 99
+        return sums, before
+
+    x = np.float16(X[0, :4])
+    check(function, (x, np.int32(4)), (np.stack([x[0], 0 * x[0], x[2], x[2] + x[3]]), x))
+
+
+@pytest.mark.parametrize("far", [np.int32(5), np.int32(-6), np.int64(2**32 + 1), np.uint64([2**64 - 1, 7])], ids=str)
+def test_an_index_out_of_range(evaluate, target, far):
+    @tw.jit
+    def function(x, far):
+        x[far] = x[far] - 100
+        return x
+
+    assert evaluate(function, X[0, 0], far).tolist() == X[0, 0].tolist()
+    with pytest.raises(ExecutionError, match="out of range for 5 elements"):
+        evaluate(function, X[0, 0], far, check=True)
+
+
+# ---- Lists. Each function is also valid Python, which gives the right answers. ----
+
+FUNCTIONS = []
+
+
+def case(function):
+    FUNCTIONS.append(tw.jit(function))
+
+
+@tw.jit
+def push(items, item):
+    items.append(item)
+    items = [0]
+    items[0] = 5
+
+
+@case
+def methods(x, n):
+    items = []
+    for k in (1, 2, 3):
+        items.append(x * k)
+    items.extend([x + 9, x - 9])
+    items.insert(1, items.pop() + items.pop(0))
+    items.reverse()
+    items[1:3] = [items[2]]
+    return *items, len(items) * n
+
+
+@case
+def carried_and_indexed_at_run_time(x, n):
+    sums = [0] * 3
+    for k in range(n):
+        sums[k % 3] += x * k
+        if k > 2:
+            sums[0] = sums[-(k % 3)] + 1
+    return sums
+
+
+@case
+def growth_in_a_loop_of_constant_bounds(x, n):
+    powers = [x]
+    for k in range(3):
+        if k == n:
+            x = x + 1
+        powers.append(powers[k] * x)
+    return powers
+
+
+@case
+def two_names_for_one_list(x, n):
+    first = [x, x + 1]
+    second, nested, copy = first, (1, [first]), list(first)
+    for k in range(n):
+        second[0] = second[0] + k
+    first.append(x * 5)
+    return *first, *second, *nested[1][0], *copy
+
+
+@case
+def a_function_changes_its_argument(x, n):
+    items = [x]
+    for k in range(n):
+        push(items, items[0] + k)
+        items[0] = items.pop()
+    return items
+
+
+@case
+def two_lists_take_turns(x, n):
+    old, new = [x, x * 2], [x * 0, x * 0]
+    for _ in range(n):
+        new[0] = old[1]
+        new[1] = old[0] + old[1]
+        old, new = new, old
+    return *old, *new
+
+
+@case
+def items_of_items(x, n):
+    grid = [[x + 0, x + 1], [x + 2, x + 3]]
+    for k in range(n):
+        grid[1][k % 2] += grid[0][1]
+        grid[0][1][k % 2] = k
+    return *grid[0], *grid[1]
+
+
+@pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.__name__)
+def test_lists_agree_with_python(evaluate, monkeypatch, function):
+    x, n = np.int32([1, 2, 3]), np.int32(5)
+    results = evaluate(function, x, n)
+    monkeypatch.setitem(globals(), "push", push.fn)
+    assert [each.tolist() for each in results] == [np.asarray(each).tolist() for each in function.fn(x, n)]
