@@ -40,6 +40,7 @@ class Draft:
         self.counters = [Counter("pid", self.programs)]
         self.is_tidy = self.chance(0.4)  # aligned, as most real kernels are: that is what reaches the fast paths
         self.is_heavy = False  # with dots large enough for blocks to loop over the programs, and to pair up
+        self.more_statements = {}  # writers beyond the usual ones, with their weights
         self.wrapping = 0.01  # the chance that a part of an address or a mask overflows
         self.needless_barriers = 0.25  # the chance that a kernel keeps those that the language does not ask for
         self.options = {"num_warps": self.pick(1, 2, 4, 4, 4, 8, 8, 16), "num_stages": self.pick(1, 2, 2, 3, 3, 4, 5)}

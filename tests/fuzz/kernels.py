@@ -2,7 +2,7 @@
 
 import random
 
-from . import chunks, overlaps
+from . import chunks, forms, overlaps
 from .draft import Counter, Draft
 from .statements import combine_by_loop, finish, matrix_loop
 
@@ -49,6 +49,12 @@ def wrapping(draft):
     finish(draft, draft.between(1, 3))
 
 
+def pythonic(draft):
+    draft.more_statements = forms.FORMS
+    draft.weighted(forms.FORMS)(draft)
+    finish(draft, draft.between(1, 3))
+
+
 KINDS = {  # name: (weight, writer, grids)
     "mixed": (8, mixed, GRIDS),
     "matrices": (3, matrices, GRIDS),
@@ -56,6 +62,7 @@ KINDS = {  # name: (weight, writer, grids)
     "overlaps": (3, overlapping, GRIDS[:-1]),
     "combiners": (1, combining, GRIDS[:-1]),
     "wrapping": (3, wrapping, GRIDS[2:]),
+    "python": (6, pythonic, GRIDS),
 }
 
 

@@ -144,12 +144,11 @@ class Pointer:
         """Only to an address and back, which changes nothing."""
         return self
 
-    def select(self, mask, shape=None):
+    def select(self, mask, shape=()):
         """The mask at its full shape, the elements that it picks, and a number for each place of such a tile."""
         mask = as_tensor(True if mask is None else mask)
-        if not mask.dtype.is_bool:
-            raise TypeError("a mask must be boolean")
-        shape = np.broadcast_shapes(mask.shape, self.offsets.shape) if shape is None else shape
+        mask = mask if mask.dtype.is_bool else mask != 0
+        shape = np.broadcast_shapes(mask.shape, self.offsets.shape, shape)
         chosen = np.broadcast_to(mask.known() if mask.exact is None else mask.exact != 0, shape)
         indices = np.broadcast_to(self.offsets.known(), shape)[chosen]
         self.buffer.clock.spend(chosen.size)
@@ -168,7 +167,7 @@ def load(pointer, mask=None, other=0, boundary_check=(), **_hints):
 
 
 def operands(pointer, value, mask):
-    chosen, indices, places = pointer.select(mask, pointer.offsets.shape)
+    chosen, indices, places = pointer.select(mask, as_tensor(value).shape)
     pointer.buffer.start_writing()
     at = pointer.buffer.locate(indices)
     value = as_tensor(value).to(pointer.buffer.dtype)

@@ -91,10 +91,21 @@ def extreme(compute):
     return apply
 
 
+def integer_dot(a, b, acc):
+    dtype = max(INT32, a.dtype, b.dtype, key=lambda dtype: (dtype.bits, not dtype.is_signed))
+    acc = Tensor(0, dtype) if acc is None else acc
+    if acc.dtype is not dtype:
+        raise TypeError("the accumulator does not match")
+    product = a.data.astype(np.uint64) @ b.data.astype(np.uint64) + acc.data.astype(np.uint64)
+    return Tensor(product, dtype, a.open.any(-1, keepdims=True) | b.open.any(-2, keepdims=True) | acc.open)
+
+
 def dot(a, b, acc=None, input_precision="tf32"):
+    if not a.dtype.is_float and not b.dtype.is_float:
+        return integer_dot(a, b, acc)
     if a.dtype is not b.dtype or len(a.shape) != len(b.shape):
         raise TypeError("the operands of a dot differ")
-    dtype = a.dtype if a.dtype.name == "float64" else FLOAT32 if a.dtype.is_float else INT32
+    dtype = a.dtype if a.dtype.name == "float64" else FLOAT32
     limit = 2**11 if a.dtype is FLOAT32 and input_precision == "tf32" else 2**24
 
     def mass(x):
@@ -108,6 +119,18 @@ def dot(a, b, acc=None, input_precision="tf32"):
     # Matrix units add 8-bit floats with a short mantissa, and the others with a few bits to spare.
     room = 2**12 if a.dtype.is_float and a.dtype.bits == 8 else 2**22
     return Tensor(product + acc.data, dtype, mass(a) @ mass(b) + mass(acc) > room)
+
+
+Tensor.__matmul__ = dot
+
+
+def with_item(whole, key, value, combine=None):
+    """`whole[key] = value`, which changes a list and replaces a tile."""
+    value = combine(whole[key], value) if combine else value
+    if isinstance(whole, Tensor):
+        return whole.with_item(key, value)
+    whole[key] = value
+    return whole
 
 
 def gather(x, index, axis):
@@ -176,6 +199,7 @@ class Language(SimpleNamespace):
             histogram,
             map_elementwise,
             umulhi,
+            with_item,
         ):
             setattr(self, function.__name__, function)
         self.load, self.store, self.multiple_of, self.static_range = memory.load, memory.store, multiple_of, range
@@ -191,6 +215,7 @@ class Language(SimpleNamespace):
         self.cast = lambda x, dtype: as_tensor(x).to(dtype)
         self.full = lambda shape, value, dtype: self.broadcast_to(self.cast(value, dtype), shape)
         self.fma, self.atomic_cas = lambda a, b, c: a * b + c, memory.compare_and_swap
+        self.key, self.add = np.s_, operator.add
         self.cdiv = lambda a, b: (a + b - 1) // b
         self.broadcast_to = lambda x, shape: x.rearranged(lambda array: np.broadcast_to(array, shape))
         self.reshape = lambda x, shape: x.rearranged(lambda array: array.reshape(shape))
@@ -220,13 +245,22 @@ class Language(SimpleNamespace):
 
 
 class Instrument(ast.NodeTransformer):
-    """Bounds every loop, and marks the atomics whose results are unused."""
+    """Bounds every loop, marks the atomics whose results are unused, and makes calls of assignments to items."""
 
     def visit_Expr(self, node):
         callee = getattr(node.value, "func", None)
         if getattr(callee, "attr", "").startswith("atomic_"):
             callee.attr = "unused_" + callee.attr
-        return node
+        return ast.Pass(lineno=node.lineno, col_offset=0) if getattr(callee, "attr", "") == "static_assert" else node
+
+    def visit_Assign(self, node):
+        target, combine = (node.target, "tl.add") if isinstance(node, ast.AugAssign) else (node.targets[0], None)
+        if not isinstance(target, ast.Subscript):
+            return node
+        name, key = ast.unparse(target).split("[", 1)
+        return ast.parse(f"{name} = tl.with_item({name}, tl.key[{key}, {ast.unparse(node.value)}, {combine})").body
+
+    visit_AugAssign = visit_Assign
 
     def visit_For(self, node):
         self.generic_visit(node)

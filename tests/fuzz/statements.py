@@ -337,6 +337,7 @@ def matrix_loop(draft):
 def statement(draft):
     weights = {compute: 8, reduce: 6, scan: 2, rearrange: 6, store: 1, atomic: 2, revisit: 1, products.product: 2}
     weights[combine_by_loop] = 0.3
+    weights |= draft.more_statements if draft.depth <= MAX_NESTING else {}
     if draft.depth < MAX_NESTING:
         weights |= {loop: 4, branch: 2, matrix_loop: 0.3, drift: 8 * draft.wrapping}
     draft.weighted(weights)(draft)

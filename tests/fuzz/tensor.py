@@ -4,6 +4,7 @@ An element is open after a division by zero, an inexact product (which may be fu
 and so on. Open elements spread to whatever uses them and are never compared, so every comparison can be exact.
 """
 
+import functools
 import operator
 
 import ml_dtypes
@@ -99,7 +100,20 @@ class Tensor:
         return converted.with_exact(np.asarray, self) if keeps_exact else converted
 
     def __getitem__(self, key):
-        return self.rearranged(lambda array: array[key])
+        return self.rearranged(lambda array: array[for_numpy(key)])
+
+    def with_item(self, key, value):
+        data, is_open, value = self.data.copy(), self.open.copy(), as_tensor(value).to(self.dtype)
+        data[for_numpy(key)], is_open[for_numpy(key)] = value.data, value.open
+        return Tensor(data, self.dtype, is_open)
+
+    def __pow__(self, exponent):
+        if isinstance(exponent, int):
+            return functools.reduce(multiply, [self] * exponent, Tensor(np.ones(self.shape), self.dtype))
+        return elementwise(np.power)(self, exponent)
+
+    def __rpow__(self, base):
+        return elementwise(np.power)(base, self)
 
     def __bool__(self):
         return bool(self.known())
@@ -112,6 +126,11 @@ class Tensor:
 
     def __invert__(self):
         return Tensor(~self.data, self.dtype, self.open)
+
+
+def for_numpy(key):
+    items = key if isinstance(key, tuple) else (key,)
+    return tuple(item.known() if isinstance(item, Tensor) else item for item in items)
 
 
 def as_tensor(value):
