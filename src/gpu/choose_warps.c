@@ -4,7 +4,8 @@
  *
  * It is lowered when warps would only repeat one another's work, or would split a small dot and meet at a barrier after
  * each. It is also lowered in a short program until each thread has whole vectors to load. Such programs come in large
- * grids, so the multiprocessor fills up with more of them. A long loop keeps its threads, since its grid may be small.
+ * grids, so the multiprocessor fills up with more of them. A long loop keeps its threads, since its grid may be small,
+ * and so does a kernel that never asks which program it is.
  */
 #include "analysis/facts.h"
 #include "analysis/pressure.h"
@@ -12,7 +13,7 @@
 
 /* How much a thread holds, as powers of two. */
 enum {
-    FEWEST_ELEMENTS_BITS = 3,
+    FEWEST_ELEMENTS_BITS = 3, /* or half as many in a loop whose threads need not meet on each trip */
     FEWEST_COMBINED_BITS = 4, /* where there is little to do but reduce or scan them */
     MOST_ELEMENTS_BITS = 8,
     FEWEST_SUMS_BITS = 3,    /* of the smallest dot */
@@ -34,7 +35,7 @@ typedef struct survey {
     int64_t largest_tile, largest_dot, smallest_dot;
     int work;
     bool has_loop, has_long_loop, combines, is_recurrent, is_fixed;
-    bool has_no_staged_dot;
+    bool has_no_staged_dot, has_grid, combines_in_loop;
 } survey;
 
 /* Inline assembly may ask which thread it is, and a rank's copy is as quick as it has threads. */
@@ -69,7 +70,10 @@ static survey take_survey(tw_function *function) {
             found.has_long_loop |= op->opcode != TW_OP_FOR || facts[op->operands[0]->id].highest > SHORT_LOOP;
         }
         found.work += bits && tw_op_has(op, TW_OP_IS_ELEMENTWISE);
-        found.combines |= op->opcode == TW_OP_REDUCE || op->opcode == TW_OP_SCAN;
+        bool combines = op->opcode == TW_OP_REDUCE || op->opcode == TW_OP_SCAN;
+        found.combines |= combines;
+        found.combines_in_loop |= combines && tw_enclosing_loop(op);
+        found.has_grid |= op->opcode == TW_OP_PROGRAM_ID;
         found.is_fixed |= depends_on_threads(op);
     }
     return found;
@@ -79,9 +83,9 @@ static int64_t most_useful_bits(const survey *kernel, int lane_bits) {
     if (kernel->largest_dot)
         return tw_max(kernel->smallest_dot - FEWEST_SUMS_BITS - (!kernel->has_long_loop || kernel->has_no_staged_dot),
                       kernel->largest_dot - (kernel->is_recurrent ? RECURRENT_SUMS_BITS : AMPLE_SUMS_BITS));
-    if (kernel->has_long_loop)
+    if (kernel->has_long_loop || !kernel->has_grid)
         return kernel->largest_tile;
-    int64_t bits = kernel->largest_tile - FEWEST_ELEMENTS_BITS;
+    int64_t bits = kernel->largest_tile - FEWEST_ELEMENTS_BITS + (kernel->has_loop && !kernel->combines_in_loop);
     /* Two warps give way to one, since only programs of one warp can share a block. */
     if (!kernel->has_loop && kernel->work <= LITTLE_WORK && (kernel->combines || bits == lane_bits + 1))
         bits = kernel->largest_tile - FEWEST_COMBINED_BITS;
