@@ -181,6 +181,10 @@ static tw_register apply(tw_emitter *self, const tw_op *op, tw_register *operand
         if (width != 32)
             operands[1] = tw_compute(ptx, 32, "cvt.u32.u%d %s", width, operands[1]);
         break;
+    case TW_OP_DIV:
+        if (op->attributes.is_normal)
+            return tw_compute(ptx, 32, "rcp.approx.ftz.f32 %s", operands[1]);
+        break;
     case TW_OP_OR:
         /* ptxas 12.8 to 13.0 fuses the `and` and the `or` of two predicates, and then gets (a | b) ^ a wrong. */
         if (width == 1)

@@ -38,11 +38,14 @@ static tw_register choose_below(tw_ptx *ptx, tw_register x, double limit, tw_reg
 /* The library's expf: 2^n * 2^f, where n + f = x * log2(e). Rounding that product as a whole would cost up to 60 ulp,
  * so n is taken off inside the multiplication, and the constant comes in two parts. */
 tw_register tw_emit_precise_exp(tw_ptx *ptx, tw_register x) {
-    /* Adding this leaves an integer with the exponent's bias in the low bits. The bounds keep 2^n a normal number. */
-    tw_register shifter = literal(ptx, 0x1.8p23 + 127), high = literal(ptx, M_LOG2E);
-    tw_register bounded = tw_compute(ptx, 32, "min.f32 %s, %s",
-                                     tw_compute(ptx, 32, "max.f32 %s, %s", x, literal(ptx, -87)), literal(ptx, 88.5));
-    tw_register shifted = tw_compute(ptx, 32, "fma.rm.f32 %s, %s, %s", bounded, high, shifter);
+    /* Adding this leaves an integer with the exponent's bias in the low bits. n is kept from -126 to 126, so that 2^n
+     * is a normal number, by mapping that range to the one at which an instruction can saturate. */
+    double bias = 0x1.8p23 + 127;
+    tw_register shifter = literal(ptx, bias), high = literal(ptx, M_LOG2E);
+    tw_register share =
+        tw_compute(ptx, 32, "fma.rn.sat.f32 %s, %s, %s", x, literal(ptx, M_LOG2E / 252), literal(ptx, 0.5));
+    tw_register shifted =
+        tw_compute(ptx, 32, "fma.rm.f32 %s, %s, %s", share, literal(ptx, 252), literal(ptx, bias - 126));
     tw_register fraction = fused(ptx, x, high, tw_compute(ptx, 32, "sub.rn.f32 %s, %s", shifter, shifted));
     fraction = fused(ptx, x, literal(ptx, M_LOG2E - (float)M_LOG2E), fraction);
     return times(ptx, power_of_two(ptx, fraction), tw_compute(ptx, 32, "shl.b32 %s, 23", shifted));

@@ -64,6 +64,7 @@ void tw_gpu_lower(tw_gpu *gpu, tw_gpu_observer *observer_or_null, void *data);
 void tw_pad_to_powers_of_two(tw_gpu *gpu);
 void tw_deduplicate_loads(tw_gpu *gpu);
 void tw_legalise(tw_gpu *gpu);
+void tw_shorten_sigmoids(tw_gpu *gpu);
 void tw_choose_warps(tw_gpu *gpu);
 void tw_split_tiles(tw_gpu *gpu);
 void tw_swap_factors(tw_gpu *gpu);

@@ -46,6 +46,7 @@ const tw_gpu_pass tw_gpu_pipeline[] = {
     {"deduplicate_loads",  TW_FORM_PADDED,    tw_deduplicate_loads},
     {"expand_division",    TW_FORM_VIEWS,     expand_division},
     {"legalise",           TW_FORM_PADDED,    tw_legalise},
+    {"shorten_sigmoids",   TW_FORM_PADDED,    tw_shorten_sigmoids},
     /* Choose threads and instructions. */
     {"choose_warps",       TW_FORM_PADDED,    tw_choose_warps},
     {"split_tiles",        TW_FORM_PADDED,    tw_split_tiles},

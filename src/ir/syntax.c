@@ -59,6 +59,7 @@ static const tw_attribute_syntax forms[TW_ATTRIBUTE_COUNT] = {
     [TW_ATTRIBUTE_sub_blocks] = {.is_flag = true},
     [TW_ATTRIBUTE_realigns] = {.is_flag = true},
     [TW_ATTRIBUTE_is_natural] = {.is_flag = true},
+    [TW_ATTRIBUTE_is_normal] = {.is_flag = true},
     [TW_ATTRIBUTE_is_widening] = {.is_flag = true},
     [TW_ATTRIBUTE_is_early] = {.is_flag = true},
     [TW_ATTRIBUTE_by_user] = {.is_flag = true},

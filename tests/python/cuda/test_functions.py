@@ -58,3 +58,20 @@ def test_exp_keeps_subnormal_results(target):
 def test_the_precise_exp_needs_no_library(target):
     x = np.zeros(1024, np.float32)
     assert "call" not in target.run(apply, (1,), x, x, libdevice.exp).asm["ptx"]
+
+
+def test_the_short_sigmoid_keeps_every_bit(target):
+    @tilewright.jit
+    def kernel(x, short, long, one):
+        i = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+        tl.store(short + i, tl.sigmoid(tl.load(x + i)))
+        tl.store(long + i, one / (one + tl.exp(-one * tl.load(x + i))))
+
+    x = np.linspace(-110, 110, 1 << (12 if target.is_emulated else 20), dtype=np.float32)
+    x[:5] = [0.0, -0.0, np.inf, -np.inf, np.nan]
+    short, long = np.zeros((2, x.size), np.float32)
+    assert "rcp.approx.ftz" in target.run(kernel, (x.size // 1024,), x, short, long, 1.0).asm["ptx"]
+    subnormal = (long > 0) & (long < 2.0**-126)
+    assert subnormal.any()
+    # The emulator's division rounds those once, and the hardware's twice.
+    np.testing.assert_allclose(short, long, rtol=0, atol=2.0**-149 if target.is_emulated else 0)
