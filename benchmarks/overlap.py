@@ -1,6 +1,8 @@
 """On a GPU: a GEMM that consumes rows of A as a second stream delivers them, beside copying A and then multiplying.
 
 python benchmarks/overlap.py
+
+The share of the transfer that is hidden is (copy + GEMM - overlapped) / copy, with the first two each timed alone.
 """
 
 from __future__ import annotations
@@ -48,34 +50,45 @@ def main() -> None:
         grid = (CHUNK_ROWS // BLOCK_M, N // BLOCK_N, M // CHUNK_ROWS)
         gemm[grid](a, b, c, signals, N, K, CHUNK_ROWS, BLOCK_M, BLOCK_N, BLOCK_K, num_warps=8, num_stages=4)
 
+    def deliver(some: list[Any]) -> None:
+        with torch.cuda.stream(courier):
+            for to, rows, signal in some:
+                to.copy_(rows, non_blocking=True)
+                set_signal(signal, 1, courier)
+
     def overlap() -> None:
         ready.zero_()
         courier.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(courier):
-            for to, rows, signal in chunks:
-                to.copy_(rows, non_blocking=True)
-                set_signal(signal, 1, courier)
-        multiply(ready)
+        deliver(chunks[:1])
+        multiply(ready)  # now, or it would start only when the host had queued every copy
+        deliver(chunks[1:])
 
     contenders: dict[str, Callable[[], Any]] = {
         "overlapped": overlap,
         "copy, then GEMM": lambda: (a.copy_(source, non_blocking=True), multiply(None)),
         "copy, then cuBLAS": lambda: torch.matmul(a.copy_(source, non_blocking=True), b, out=c),
+        "copy alone": lambda: a.copy_(source, non_blocking=True),
+        "GEMM alone": lambda: multiply(None),
     }
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(ROUNDS):
         for name, call in contenders.items():
             a.zero_(), c.zero_()  # so that a load which ran early would show
+            if name == "GEMM alone":
+                a.copy_(source)
             start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
             start.record()
             call()
             end.record()
             torch.cuda.synchronize()
-            torch.testing.assert_close(c, expected, atol=0.5, rtol=1e-2)
+            if name != "copy alone":
+                torch.testing.assert_close(c, expected, atol=0.5, rtol=1e-2)
             times[name].append(start.elapsed_time(end))
-    for name, samples in times.items():
-        median = statistics.median(samples)
-        print(f"{name}: {median:.2f} ms ({median / statistics.median(times['overlapped']):.2f}x)")
+    medians = {name: statistics.median(samples) for name, samples in times.items()}
+    for name, median in medians.items():
+        print(f"{name}: {median:.2f} ms ({median / medians['overlapped']:.2f}x)")
+    hidden = (medians["copy alone"] + medians["GEMM alone"] - medians["overlapped"]) / medians["copy alone"]
+    print(f"{hidden:.0%} of the transfer is hidden")
 
 
 if __name__ == "__main__":

@@ -217,6 +217,11 @@ TW_API bool tw_build_extern(tw_builder *builder, const char *library, const char
 /* With an axis of -1, in the whole world; else along that axis of the mesh. */
 TW_API tw_value *tw_build_rank(tw_builder *builder, int axis);
 TW_API tw_value *tw_build_rank_count(tw_builder *builder, int axis);
+/* The number of one of the program's `count` threads, a power of 2. A scalar that depends on it is each thread's own.
+ */
+TW_API tw_value *tw_build_thread_id(tw_builder *builder, int count);
+/* The scalar `value`, as that thread has it. */
+TW_API tw_value *tw_build_shuffle(tw_builder *builder, tw_value *value, tw_value *thread);
 /* The place in the heap of `rank`, which must share this node, that matches `pointer` in this rank's. */
 TW_API tw_value *tw_build_peer(tw_builder *builder, tw_value *pointer, tw_value *rank);
 /* Block until the signal compares so with `wanted`, and give its value. Later accesses see all that preceded it. */

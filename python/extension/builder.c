@@ -585,6 +585,23 @@ METHOD(world) {
     return tw_give_value(self, (counts ? tw_build_rank_count : tw_build_rank)(self->builder, axis));
 }
 
+METHOD(thread_id) {
+    int count;
+    if (!PARSE("i", &count) || !tw_is_building(self))
+        return NULL;
+    return tw_give_value(self, tw_build_thread_id(self->builder, count));
+}
+
+METHOD(shuffle) {
+    PyObject *pair;
+    TW_VALUE_LIST(operands);
+    if (!PARSE("O", &pair) || !tw_is_building(self) || !tw_take_values(self, pair, &operands))
+        return NULL;
+    if (operands.count != 2)
+        return PyErr_Format(PyExc_TypeError, "a shuffle takes a value and a thread");
+    return tw_give_value(self, tw_build_shuffle(self->builder, operands.items[0], operands.items[1]));
+}
+
 METHOD(remote) {
     int service, comparison = TW_COMPARE_EQ;
     PyObject *sequence;
@@ -647,6 +664,8 @@ static PyMethodDef methods[] = {ENTRY(locate),
                                 ENTRY(extern_call),
                                 ENTRY(world),
                                 ENTRY(remote),
+                                ENTRY(thread_id),
+                                ENTRY(shuffle),
                                 ENTRY(lane),
                                 ENTRY(check_parallel),
                                 ENTRY(target_ascend),

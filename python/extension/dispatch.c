@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "kernels.h"
+#include "queues.h"
 #include "runtime/kernel.h"
 #include "streams.h"
 
@@ -283,6 +284,11 @@ __attribute__((cold, noinline)) static bool run_observed(const tw_call *call, Py
 
 static bool run_as_needed(const tw_call *call, PyObject *compiled, tw_variant *variant, const tw_reading *reading,
                           int device, const tw_launch *launch) {
+    if (tw_state.launch_queue && device == TW_DEVICE_CPU) {
+        int queued = tw_offer_launch(Py_BuildValue("ON", compiled, tw_call_as_dict(call)), variant, reading, launch);
+        if (queued)
+            return queued > 0;
+    }
     if (tw_state.launch_observer)
         return run_observed(call, compiled, variant, reading, device, *launch);
     return variant->kernel->options.checking ? run_checked(call, variant, reading, device, *launch)

@@ -8,6 +8,7 @@
 #include "devices.h"
 #include "kernels.h"
 #include "profiling.h"
+#include "queues.h"
 #include "runner.h"
 #include "signals.h"
 #include "sources.h"
@@ -25,8 +26,8 @@ PyMODINIT_FUNC PyInit__core(void) {
     if (module && (tw_add_builder_type(module) || tw_add_array_functions(module) || tw_add_argument_functions(module) ||
                    tw_add_device_functions(module) || tw_add_kernel_types(module) || tw_add_binder_type(module) ||
                    tw_add_runner_type(module) || tw_add_world_type(module) || tw_add_profiling_functions(module) ||
-                   tw_add_constants(module) || tw_add_source_functions(module) || tw_add_ascend_functions(module) ||
-                   tw_prepare_launch_type()))
+                   tw_add_constants(module) || tw_add_queue_functions(module) || tw_add_source_functions(module) ||
+                   tw_add_ascend_functions(module) || tw_prepare_launch_type()))
         Py_CLEAR(module);
     return module;
 }

@@ -15,6 +15,7 @@ typedef struct tw_extension_state {
     bool is_host_as_cuda;
     PyObject *stream_getter;   /* takes a device and gives its current stream; NULL for the default stream */
     PyObject *launch_observer; /* NULL unless the process is being profiled; see run_observed in dispatch.c */
+    PyObject *launch_queue;    /* NULL unless some thread is on a CPU stream that is not the default; see queues.c */
     bool has_launch_hooks;
     PyObject *profiler_variables, *profiler_flag; /* a dict and a key, which gives True while torch is profiling */
 } tw_extension_state;

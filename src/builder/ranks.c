@@ -32,6 +32,24 @@ static tw_value *one_integer(tw_builder *builder, tw_value *value, tw_scalar sca
     return tw_emit_convert(&builder->cursor, tw_settle(builder, value), scalar);
 }
 
+tw_value *tw_build_thread_id(tw_builder *builder, int count) {
+    TW_ENTER(builder, NULL);
+    if (count < 1 || count > TW_MOST_THREADS || !tw_is_power_of_two(count))
+        TW_REFUSE(builder, "the number of threads must be a power of 2, up to %d, not %d", TW_MOST_THREADS, count);
+    return tw_emit(&builder->cursor, TW_OP_THREAD_ID, tw_scalar_type(TW_I32), NULL, 0,
+                   &(tw_attributes){.limit = count});
+}
+
+tw_value *tw_build_shuffle(tw_builder *builder, tw_value *value, tw_value *thread) {
+    TW_ENTER(builder, NULL);
+    tw_value *operands[2] = {tw_settle(builder, value)};
+    tw_type type = operands[0]->type;
+    if (type.rank || !(tw_is_integer(type) || (tw_is_float(type) && !tw_is_float8(type))))
+        TW_REFUSE(builder, "a shuffle takes one number, not %s", tw_describe(builder, type));
+    operands[1] = one_integer(builder, thread, TW_I32, "a thread's number");
+    return tw_emit(&builder->cursor, TW_OP_SHUFFLE, type, operands, 2, NULL);
+}
+
 static tw_value *one_signal(tw_builder *builder, tw_value *value) {
     value = one_pointer(builder, value, "a signal's address");
     tw_type cell = tw_pointee_type(value->type);

@@ -127,6 +127,7 @@ static tw_value *leave_on_failure(const tw_checker *self, tw_region *region) {
 
 void tw_optimise_with_checks(tw_function *function, tw_check_options options) {
     tw_checker self = {.function = function, .options = options};
+    tw_spread_threads(function);
     add_parameters(&self);
     tw_check_promises(&self);
     if (options.finds_nan)

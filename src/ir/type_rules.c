@@ -441,6 +441,19 @@ static void check_peer(const tw_verifier *v) {
     require_result(v, operand(v, 0));
 }
 
+static void check_thread_id(const tw_verifier *v) {
+    int count = v->op->attributes.limit;
+    tw_require(v, count > 0 && count <= TW_MOST_THREADS && tw_is_power_of_two(count),
+               "the limit must be a power of 2, up to 4096");
+    require_result(v, tw_scalar_type(TW_I32));
+}
+
+static void check_shuffle(const tw_verifier *v) {
+    tw_require(v, operand(v, 0).rank == 0 && is_number(operand(v, 0)) && is_one(operand(v, 1), TW_I32),
+               "expected one number, and the i32 number of a thread");
+    require_result(v, operand(v, 0));
+}
+
 static void check_remote(const tw_verifier *v) {
     static const int counts[TW_SERVICE_COUNT] = {2, 2, 2, 2, 4, 4};
     int service = v->op->attributes.service, count = v->op->operand_count;

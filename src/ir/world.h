@@ -29,7 +29,8 @@ enum {
     TW_WORLD_WORDS
 };
 
-enum { TW_FAR = 1 }; /* the distance of a rank on another node */
+enum { TW_MOST_THREADS = 4096 }; /* of a program that addresses single ones */
+enum { TW_FAR = 1 };             /* the distance of a rank on another node */
 
 typedef enum tw_stall_kind {
     TW_STALL_NONE,

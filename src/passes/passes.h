@@ -25,6 +25,7 @@ void tw_optimise(tw_function *function);
 /* Only what back ends cannot do without: for telling a fault of a pass from a fault of a back end. */
 void tw_prepare_unoptimised(tw_function *function);
 
+void tw_spread_threads(tw_function *function);
 void tw_expand_scaled_dots(tw_function *function);
 void tw_place_hints(tw_function *function);
 void tw_apply_assumptions(tw_function *function);

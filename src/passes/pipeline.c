@@ -8,6 +8,7 @@
 #define PLACE_HINTS        {"place_hints", tw_place_hints}
 #define APPLY_ASSUMPTIONS  {"apply_assumptions", tw_apply_assumptions}
 #define EXPAND_SCALED_DOTS {"expand_scaled_dots", tw_expand_scaled_dots}
+#define SPREAD_THREADS     {"spread_threads", tw_spread_threads}
 #define LIMIT_HINTS        {"limit_hints", tw_limit_hints}
 #define WIDEN_ADDRESSES    {"widen_addresses", tw_widen_addresses}
 #define SPECIALISE         {"specialise", tw_specialise}
@@ -24,10 +25,11 @@
 const tw_pass tw_passes[] = {
     LIMIT_GRID, WIDEN_ADDRESSES, SPECIALISE, SIMPLIFY, REMOVE_DEAD_CODE, HOIST_INVARIANTS, CLOSE_INDUCTIONS,
     FLATTEN_BRANCHES, FOLD_RANGES, FUSE_ACCUMULATION, RECOVER_VIEWS, NARROW_OFFSETS, PLACE_HINTS, LIMIT_HINTS,
-    APPLY_ASSUMPTIONS, EXPAND_SCALED_DOTS, {0}
+    APPLY_ASSUMPTIONS, EXPAND_SCALED_DOTS, SPREAD_THREADS, {0}
 };
 
 const tw_pass tw_pointer_passes[] = {
+    SPREAD_THREADS,
     EXPAND_SCALED_DOTS, PLACE_HINTS, APPLY_ASSUMPTIONS, WIDEN_ADDRESSES, SPECIALISE, SIMPLIFY, REMOVE_DEAD_CODE,
     /* Turn addresses into plain functions of the trip numbers. */
     FLATTEN_BRANCHES, HOIST_INVARIANTS, CLOSE_INDUCTIONS, SIMPLIFY, FOLD_RANGES, SIMPLIFY, REMOVE_DEAD_CODE,
@@ -63,6 +65,7 @@ void tw_optimise(tw_function *function) {
 }
 
 void tw_prepare_unoptimised(tw_function *function) {
+    tw_spread_threads(function);
     tw_expand_scaled_dots(function);
     tw_place_hints(function);
     tw_widen_addresses(function);

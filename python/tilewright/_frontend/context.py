@@ -38,6 +38,7 @@ class Compilation:
     depth: int = 1  # how many functions are being walked, the kernel among them
     position: tuple[bytes, int, int] = (b"", 0, 0)  # the file, line and column of the ops being built
     expansions: int = 0
+    has_threads: bool = False  # it has asked for a thread's number
     walks: int = 1  # the product of how often each of the open loops has been walked
     list_changes: int = 0
     lessons: dict[Any, dict[Any, Any]] = field(default_factory=dict)  # what each loop has learnt: see carrying.py

@@ -23,6 +23,7 @@ _ON_DEMAND = {
     "triton.backends.ascend": "tilewright.compat._triton_ascend",
     "triton.backends.ascend.runtime": "tilewright.compat._triton_ascend.runtime",
     "triton.backends.ascend.testing": "tilewright.compat._triton_ascend.testing",
+    "triton.language.extra.cuda.utils": "tilewright.language.extra.cuda",
     "triton.runtime.libentry": "tilewright.compat._triton._libentry",
     "triton.tools.get_ascend_devices": "tilewright.compat._triton._ascend_devices",
     "triton.tools.disasm": "tilewright.compat._triton._disassembly",
@@ -119,7 +120,7 @@ def stand_in(package: str, aliases: dict[str, str]) -> None:
     sys.meta_path.insert(0, _StandIn(package, aliases))
 
 
-class _Unlisted(_StandIn):
+class Unlisted(_StandIn):
     """A package that an `import` finds and a search does not.
 
     Libraries look for a vendor's package to learn what machine they are on, and must not take every one for that
@@ -175,7 +176,7 @@ def _is_guarded(frame: Any) -> bool:
 
 def stand_in_if_asked(package: str, aliases: dict[str, str]) -> None:
     """Make `import package` give the modules that `aliases` names, while a search for it finds none of ours."""
-    sys.meta_path.insert(0, _Unlisted(package, aliases))
+    sys.meta_path.insert(0, Unlisted(package, aliases))
 
 
 class _CallingLoader(importlib.abc.Loader):

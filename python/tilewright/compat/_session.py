@@ -11,7 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tilewright.compat import _imports, _real_npu
+from tilewright.compat import _distributed, _imports, _real_npu
 from tilewright.errors import ArgumentError, ToolchainError
 
 DEVICES = ("cpu", "cuda")
@@ -40,25 +40,6 @@ _TORCH_NPU_ALIASES = {
     "torch_npu.contrib": "tilewright.compat._torch_npu.contrib",
     "torch_npu.contrib.transfer_to_npu": "tilewright.compat._torch_npu.contrib.transfer_to_npu",
 }
-
-_TRITON_DIST_ALIASES = {
-    **{
-        f"triton_dist{path}": f"tilewright.compat._triton_dist{path}"
-        for path in ("", ".utils", ".profiler_utils", ".kernels", ".kernels.common_ops", ".kernels.nvidia")
-    },
-    **{
-        f"triton_dist.language{path}": f"tilewright.dist.language{path}"
-        for path in ("", ".extra", ".extra.libshmem_device", ".extra.language_extra")
-    },
-    **{
-        f"triton_dist.language.extra.ascend{path}": f"tilewright.compat._triton_dist.ascend{path}"
-        for path in ("", ".algorithm")
-    },
-    "triton_dist.language.core": "tilewright.dist.language",
-    "triton_dist.kernels.nvidia.common_ops": "tilewright.compat._triton_dist.kernels.common_ops",
-    "triton_dist.kernels.nvidia.reduce_scatter": "tilewright.compat._triton_dist.kernels.nvidia.reduce_scatter",
-}
-_NVSHMEM_ALIASES = {"nvshmem": "tilewright.compat._nvshmem", "nvshmem.core": "tilewright.compat._nvshmem.core"}
 
 # Starting the driver here would fix CUDA_VISIBLE_DEVICES before the program can set it, and would break CUDA in its
 # forked children. So another process asks.
@@ -154,8 +135,7 @@ def install(device: str | None = None) -> None:
     uses_npu = _real_npu.is_used(chosen)
     if not uses_npu:
         _imports.stand_in_if_asked("torch_npu", _TORCH_NPU_ALIASES)
-    _imports.stand_in_if_asked("triton_dist", _TRITON_DIST_ALIASES)
-    _imports.stand_in_if_asked("nvshmem", _NVSHMEM_ALIASES)
+    _distributed.stand_in()
     _imports.stand_in_if_asked("shmem", {"shmem": "tilewright.compat._shmem"})
     if os.environ.get(ASCEND_VARIABLE):
         from tilewright.compat import _ascend

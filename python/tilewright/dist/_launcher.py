@@ -31,7 +31,7 @@ def _shared_variables(count: int) -> tuple[dict[str, str], dict[str, str]]:
     """Those that the user's own settings override, and those that they do not. Most are torchrun's."""
     threads = str(max(_core.describe_cpu()[1] // count, 1))
     defaults = {"TILEWRIGHT_NUM_THREADS": threads, "OMP_NUM_THREADS": threads, "GLOO_SOCKET_IFNAME": "lo"}
-    defaults["MASTER_ADDR"] = "127.0.0.1"
+    defaults |= {"MASTER_ADDR": "127.0.0.1", "TORCHELASTIC_RUN_ID": "none"}
     with contextlib.suppress(OSError):  # only torch.distributed needs a network
         defaults["MASTER_PORT"] = str(_unused_port())
     return defaults, {"WORLD_SIZE": str(count), "LOCAL_WORLD_SIZE": str(count), "TILEWRIGHT_JOB": secrets.token_hex(16)}

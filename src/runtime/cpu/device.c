@@ -158,7 +158,9 @@ static void run_share(tw_cpu_run *launch, int thread) {
     if (!mapping)
         return;
     char *workspace = (char *)mapping + scratch_end;
-    if (kernel->pauses) {
+    if (kernel->pauses && (launch->grid[0] | launch->grid[1] | launch->grid[2]) == 1) {
+        tw_run_only_program(launch, (char *)mapping + TW_CPU_SCRATCH_MARGIN, workspace);
+    } else if (kernel->pauses) {
         tw_run_fibers(launch, thread, workspace);
     } else {
         tw_program program = tw_program_for(launch, thread, (char *)mapping + TW_CPU_SCRATCH_MARGIN, workspace);

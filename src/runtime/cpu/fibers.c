@@ -59,6 +59,8 @@ bool tw_runs_alone(const tw_program *program) {
 
 int64_t tw_block_program(tw_program *program, bool has_worked) {
     fiber *self = (fiber *)program;
+    if (!self->scheduler)
+        return 1;
     self->is_idle = !has_worked;
     leave_stack(self);
     return self->idle_rounds;
@@ -158,6 +160,25 @@ static int64_t fibers_wanted(tw_cpu_run *launch, watch *since, int64_t count, in
         return idle_rounds > 0 && count < ENOUGH_WAITERS;
     since->rounds = 0;
     return count;
+}
+
+static int pause_only_program(tw_cpu_context *context) {
+    fiber *self = (fiber *)context;
+    tw_relax();
+    if (++self->spins == SPINS_IN_A_TURN) {
+        self->spins = 0;
+        sched_yield();
+        if (!self->program.launch->ranks)
+            context->poll(context);
+    }
+    return atomic_load_explicit(&self->program.launch->has_failed, memory_order_relaxed);
+}
+
+void tw_run_only_program(tw_cpu_run *launch, char *scratch, char *workspace) {
+    fiber self = {.program = tw_program_for(launch, 0, scratch, workspace), .is_alone = true};
+    self.program.context.pause = pause_only_program;
+    launch->ranges->next = 1;
+    tw_run_programs(&self.program, 0, 1);
 }
 
 void tw_run_fibers(tw_cpu_run *launch, int thread, char *workspace) {

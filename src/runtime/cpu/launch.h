@@ -71,6 +71,8 @@ void tw_fail_at(tw_cpu_run *launch, const tw_cpu_site *site, const tw_error *err
 
 /* Run a kernel that pauses, taking programs in order from the first range. */
 void tw_run_fibers(tw_cpu_run *launch, int thread, char *workspace);
+/* The same for a grid of one, which has nobody to give way to, and so is spared a fiber's system calls. */
+void tw_run_only_program(tw_cpu_run *launch, char *scratch, char *workspace);
 /* Whether the thread has nothing to run but this program, which is on a fiber. */
 bool tw_runs_alone(const tw_program *program);
 /* Give the thread's other programs a turn. `has_worked` is false if this one has only waited since its last. One of

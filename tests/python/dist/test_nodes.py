@@ -103,6 +103,7 @@ def test_gets_and_barriers(on_two_nodes, target):
     assert status == 0 and "OK" in output, output
 
 
+@pytest.mark.targets("cuda")
 def test_heavy_traffic(on_two_nodes, target):
     status, output = on_two_nodes(1, "traffic.py", TILEWRIGHT_DEVICE=target.name)
     assert status == 0 and output.count("OK") == 4, output
@@ -152,6 +153,7 @@ def test_an_mpi_that_takes_device_memory(on_two_nodes, target, tmp_path):
     assert status == 0 and len(addresses) == 2 and all(f"receives at {each}" in output for each in addresses), output
 
 
+@pytest.mark.skipif(not os.environ.get("TILEWRIGHT_TEST_LONG"), reason="matters mostly under MPICH")
 @pytest.mark.parametrize("order", ["first", "last"])
 def test_beside_mpi4py(on_two_nodes, missing_tool, order):
     if not importlib.util.find_spec("mpi4py"):

@@ -58,6 +58,53 @@ def test_triton_distributed_names(ranks, target):
     ranks.check(2, "with_torch.py", device=target.name)
 
 
+LIBRARY = {
+    "__init__.py": "raise ImportError('this would load its own compiler')",
+    "language/__init__.py": "raise ImportError('and so would this')",
+    "nv_utils.py": "raise ImportError('and this would ask for a GPU')",
+    "utils.py": """
+import shutil
+assert shutil.which("nvidia-smi") and not shutil.which("rocm-smi")
+from cuda.core import Device
+from cuda.bindings import driver as cuda
+from .nv_utils import has_fullmesh_nvlink
+def init_seed(seed): print("its own seed", seed)
+def initialize_distributed(): raise RuntimeError("this would start NCCL")
+""",
+    "kernels/__init__.py": "",
+    "kernels/numbers.py": """
+import triton_dist
+from triton_dist.language.extra.cuda.language_extra import multimem_st_b64, st, tid
+@triton_dist.jit
+def number(out):
+    st(out + tid(0), tid(0))
+""",
+    "../program.py": """
+import shutil, torch, triton_dist
+from triton_dist.kernels.numbers import number
+triton_dist.utils.initialize_distributed(5)
+out = torch.zeros(32, dtype=torch.int32, device="cuda")
+number[(1,)](out, num_warps=1)
+assert out.tolist() == list(range(32)) and shutil.which("sh")
+torch.distributed.destroy_process_group()
+""",
+}
+
+
+def test_the_library_loads_from_the_users_copy(ranks, tmp_path):
+    pytest.importorskip("torch")
+    for name, text in LIBRARY.items():
+        (tmp_path / "triton_dist" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "triton_dist" / name).write_text(text)
+    status, output = ranks.run(1, str(tmp_path / "program.py"))
+    assert status == 0 and "its own seed 5" in output, output
+
+
+def test_streams_and_symmetric_memory_on_the_cpu(ranks):
+    pytest.importorskip("torch")
+    ranks.check(2, "with_streams.py")
+
+
 def test_under_torchrun(ranks):
     pytest.importorskip("torch")
     meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]

@@ -1,4 +1,4 @@
-"""`torch.cuda` for a program whose GPU is really the CPU: one device, on which all work is done as it is issued."""
+"""`torch.cuda` for a program whose GPU is really the CPU: one device, with the streams of streams.py."""
 
 from __future__ import annotations
 
@@ -7,18 +7,19 @@ import functools
 import os
 import platform
 import resource
-import time
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import torch
 
-from tilewright.compat._torch import generators, tensors
+from tilewright.compat._torch import generators, streams, tensors
 from tilewright.compat._torch.pretence import pretend_on_module
+from tilewright.compat._torch.streams import Event, Stream
 from tilewright.errors import ToolchainError
 
 # New enough for bf16 and tf32, and old enough that programs do not reach for Hopper's inline assembly.
 _CAPABILITY = (8, 0)
+least_multiprocessors = 1
 
 
 def _nothing(*arguments: Any, **keywords: Any) -> None:
@@ -30,42 +31,10 @@ def _always(value: Any) -> Any:
 
 
 class _Guard(contextlib.nullcontext[None]):
-    """Selects the only device, or the only stream."""
+    """Selects the only device."""
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__()
-
-
-class Event:
-    def __init__(self, *arguments: Any, **keywords: Any) -> None:
-        self._seconds: float | None = None
-
-    def record(self, stream: Any = None) -> None:
-        self._seconds = time.perf_counter()
-
-    def elapsed_time(self, end: Event) -> float:
-        if self._seconds is None or end._seconds is None:
-            raise RuntimeError("both events must be recorded before their elapsed time is asked for")
-        return 1e3 * (end._seconds - self._seconds)
-
-    query = _always(True)
-    synchronize = wait = _nothing
-
-
-class Stream(_Guard):
-    cuda_stream = npu_stream = stream_id = device_index = priority = 0
-    device = tensors.shown_device
-
-    def __enter__(self) -> Any:
-        return self
-
-    def record_event(self, event: Event | None = None) -> Event:
-        event = event or Event()
-        event.record(self)
-        return event
-
-    query = _always(True)
-    synchronize = wait_event = wait_stream = _nothing
 
 
 def _refuse_graphs(*arguments: Any, **keywords: Any) -> NoReturn:
@@ -106,7 +75,7 @@ def _properties(device: Any = None) -> SimpleNamespace:
         major=_CAPABILITY[0],
         minor=_CAPABILITY[1],
         total_memory=_memory_bytes("SC_PHYS_PAGES"),
-        multi_processor_count=ours["multiprocessor_count"],
+        multi_processor_count=max(ours["multiprocessor_count"], least_multiprocessors),
         shared_memory_per_block=ours["max_shared_mem"],
         shared_memory_per_block_optin=ours["max_shared_mem"],
         shared_memory_per_multiprocessor=ours["max_shared_mem"],
@@ -122,11 +91,16 @@ def _properties(device: Any = None) -> SimpleNamespace:
 @functools.cache
 def members() -> dict[str, Any]:
     """What such a module holds, by name."""
-    stream = Stream()
     pretences: dict[str, Any] = {
         "CUDAGraph": CUDAGraph,
         "Event": Event,
         "Stream": Stream,
+        "StreamContext": streams.StreamContext,
+        "stream": streams.StreamContext,
+        "current_stream": streams.current,
+        "default_stream": _always(streams.default),
+        "set_stream": streams.set_stream,
+        "synchronize": streams.synchronize,
         "get_device_properties": _properties,
         "get_device_name": lambda device=None: _properties().name,
         "get_device_capability": _always(_CAPABILITY),
@@ -140,12 +114,11 @@ def members() -> dict[str, Any]:
     }
     for value, names in (
         (_always(True), "is_available is_initialized is_bf16_supported"),
-        (_always(stream), "current_stream default_stream"),
-        (_Guard, "device device_of stream _DeviceGuard"),
+        (_Guard, "device device_of _DeviceGuard"),
         (_resident_bytes, "memory_allocated memory_reserved"),
         (_peak_resident_bytes, "max_memory_allocated max_memory_reserved"),
         (_refuse_graphs, "graph make_graphed_callables"),
-        (_nothing, "init synchronize set_device set_stream empty_cache ipc_collect set_per_process_memory_fraction"),
+        (_nothing, "init set_device empty_cache ipc_collect set_per_process_memory_fraction"),
         (_nothing, "reset_peak_memory_stats reset_max_memory_allocated reset_accumulated_memory_stats _sleep"),
     ):
         pretences.update(dict.fromkeys(names.split(), value))
@@ -159,7 +132,7 @@ def imitate() -> None:
         pretend_on_module(module, pretences)
     # Libraries that go by Triton's target, which is "cpu", ask `torch.cpu` what they would ask `torch.cuda`.
     pretend_on_module(torch.cpu, {"Event": Event, "Stream": Stream})
-    for name, value in (("device", _Guard), ("set_stream", _nothing), ("get_device_properties", _properties)):
+    for name, value in (("device", _Guard), ("set_stream", streams.set_stream), ("get_device_properties", _properties)):
         vars(torch.cpu).setdefault(name, value)
     markers = dict.fromkeys(("range_push", "range_pop", "mark"), _nothing)
     pretend_on_module(torch.cuda.nvtx, {**markers, "range": _Guard})

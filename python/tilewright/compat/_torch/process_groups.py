@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from tilewright.compat import _imports
 from tilewright.compat._torch import placement
 
 
@@ -29,6 +30,12 @@ def _with_gloo(start: Callable[..., Any], position: int) -> Callable[..., Any]:
     return start_with_gloo
 
 
+def _imitate_symmetric_memory() -> None:
+    from tilewright.compat._torch import symmetric_memory
+
+    symmetric_memory.imitate()
+
+
 def imitate() -> None:
     distributed = torch.distributed
     if not distributed.is_available():
@@ -37,6 +44,7 @@ def imitate() -> None:
     distributed.new_group = _with_gloo(distributed.new_group, 2)
     distributed.device_mesh.init_device_mesh = placement.on_cpu(distributed.init_device_mesh, 0, "device_type")
     distributed.init_device_mesh = distributed.device_mesh.init_device_mesh
+    _imports.after_import("torch.distributed._symmetric_memory", _imitate_symmetric_memory)
     parallel = torch.nn.parallel.DistributedDataParallel
     start = parallel.__init__
 

@@ -12,10 +12,9 @@ import numpy as np
 import torch
 import torch.distributed
 
-import tilewright
 from tilewright import dist
+from tilewright.compat._nvshmem import core as nvshmem
 from tilewright.dist import _world
-from tilewright.dist.language.extra import libshmem_device
 from tilewright.errors import ArgumentError, ToolchainError
 
 from ._driver import cuda, cudart, is_on_gpu
@@ -23,7 +22,7 @@ from ._driver import cuda, cudart, is_on_gpu
 __all__ = [
     "CUDA_CHECK", "NVSHMEM_SIGNAL_DTYPE", "cuda", "cudart", "dist_print", "finalize_distributed", "generate_data",
     "initialize_distributed", "nvshmem_barrier_all_on_stream", "nvshmem_create_tensor", "nvshmem_create_tensors",
-    "nvshmem_free_tensor_sync", "requires_p2p_native_atomic", "supports_p2p_native_atomic",
+    "nvshmem_free_tensor_sync", "requires_p2p_native_atomic", "sleep_async", "supports_p2p_native_atomic",
 ]  # fmt: skip
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -68,12 +67,12 @@ def initialize_distributed(seed: int | None = None, initialize_shmem: bool = Tru
 
 
 def finalize_distributed() -> None:
-    dist.finalize()
+    nvshmem.finalize()
     torch.distributed.destroy_process_group()
 
 
 def nvshmem_create_tensor(shape: Sequence[int], dtype: torch.dtype) -> Any:
-    return dist.empty(shape, dtype, "cuda")
+    return nvshmem.tensor(shape, dtype)
 
 
 def nvshmem_create_tensors(shape: Sequence[int], dtype: torch.dtype, rank: int, local_world_size: int) -> list[Any]:
@@ -81,24 +80,21 @@ def nvshmem_create_tensors(shape: Sequence[int], dtype: torch.dtype, rank: int, 
     if local_world_size > len(dist.node_ranks()):
         raise ArgumentError(f"local_world_size is {local_world_size}, but this node has {len(dist.node_ranks())} ranks")
     own, first = nvshmem_create_tensor(shape, dtype), rank - rank % local_world_size
-    return [dist.peer_view(own, peer) for peer in range(first, first + local_world_size)]
+    return [nvshmem.get_peer_tensor(own, peer) for peer in range(first, first + local_world_size)]
 
 
 def nvshmem_free_tensor_sync(tensor: Any) -> None:
-    dist.free(tensor)
-
-
-@tilewright.jit
-def _barrier() -> None:
-    libshmem_device.barrier_all_block()
+    nvshmem.free_tensor(tensor)
 
 
 def nvshmem_barrier_all_on_stream(stream: Any = None) -> None:
-    if not is_on_gpu():
-        dist.barrier()
-        return
-    with torch.cuda.stream(stream):
-        _barrier[(1,)]()
+    nvshmem.barrier_all(stream)
+
+
+def sleep_async(duration_ms: float) -> None:
+    """Programs use it to let launches queue up before they are timed."""
+    if is_on_gpu():
+        torch.cuda._sleep(int(duration_ms * 1e6))
 
 
 def dist_print(

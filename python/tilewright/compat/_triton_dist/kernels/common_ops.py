@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from typing import Any
 
 import torch
@@ -10,7 +9,7 @@ import torch
 import tilewright
 import tilewright.dist.language as dl
 
-from .._driver import cuda, is_on_gpu
+from .._driver import cuda, handle_of, on_stream
 from ..utils import CUDA_CHECK
 
 
@@ -37,10 +36,9 @@ def set_signal(signal_tensor: Any, signal: int, stream: Any = None) -> None:
     write = {torch.int32: cuda.cuStreamWriteValue32, torch.int64: cuda.cuStreamWriteValue64}.get(signal_tensor.dtype)
     if not write:
         raise TypeError(f"a signal must be int32 or int64, not {signal_tensor.dtype}")
-    handle = (stream or torch.cuda.current_stream()).cuda_stream if is_on_gpu() else 0
-    CUDA_CHECK(*write(handle, signal_tensor.data_ptr(), signal, 0))
+    CUDA_CHECK(*write(handle_of(stream), signal_tensor.data_ptr(), signal, 0))
 
 
 def wait_eq(signal_tensor: Any, signal: int, stream: Any = None) -> None:
-    with torch.cuda.stream(stream) if is_on_gpu() else contextlib.nullcontext():
+    with on_stream(stream):
         _wait[(1,)](signal_tensor, signal)

@@ -1,30 +1,33 @@
 """SHMEM for kernels. Unlike `symm_at`, these also reach ranks on other nodes.
 
 Sizes are in bytes, and memory of the rank `pe` is named by the matching address in this rank's heap. A call is made
-once by the whole program, so the forms with `_block` and `_warp` are the same functions. So are those with `_nbi`.
+once by the whole program, unless the kernel addresses single threads: then by each thread, each `_warp` or the
+`_block`. The forms with `_nbi` and `_rma` are the same functions.
 """
 
 from __future__ import annotations
 
 import operator
-from typing import Any
+from typing import Any, NoReturn
 
 from tilewright import _core
 from tilewright._frontend.context import current
-from tilewright._frontend.dtypes import get_int_dtype, pointer_type
 from tilewright._frontend.conversions import to_tensor
+from tilewright._frontend.dtypes import get_int_dtype, pointer_type
 from tilewright._frontend.values import tensor
 from tilewright.language._arguments import choose
 from tilewright.language._elementwise import cast
 from tilewright.language._memory import _writable
 
+from ... import _world
 from .._primitives import num_ranks, rank, serve, symm_at
+from .._threads import once_for, only_if
 
 NVSHMEM_CMP_EQ, NVSHMEM_CMP_NE = _core.TW_COMPARE_EQ, _core.TW_COMPARE_NE
 NVSHMEM_CMP_GT, NVSHMEM_CMP_LE = _core.TW_COMPARE_GT, _core.TW_COMPARE_LE
 NVSHMEM_CMP_LT, NVSHMEM_CMP_GE = _core.TW_COMPARE_LT, _core.TW_COMPARE_GE
 NVSHMEM_SIGNAL_SET, NVSHMEM_SIGNAL_ADD = 9, 10
-NVSHMEM_TEAM_WORLD, NVSHMEMX_TEAM_NODE = 0, 2
+NVSHMEM_TEAM_WORLD, NVSHMEM_TEAM_SHARED, NVSHMEMX_TEAM_NODE = 0, 1, 2
 
 
 def my_pe() -> tensor:
@@ -52,7 +55,7 @@ def int_p(dest: tensor, value: Any, pe: Any) -> None:
 
 
 def putmem(dest: tensor, source: tensor, bytes: Any, pe: Any) -> None:
-    """Copy to `pe`. `source` may be reused at once; a signal, `quiet` or a barrier ensures that the copy has arrived."""
+    """Copy to `pe`. `source` may be reused at once; a signal, `quiet` or a barrier ensures that it has arrived."""
     serve(_core.TW_SERVICE_PUT, _writable(dest), source, bytes, pe)
 
 
@@ -104,20 +107,93 @@ def barrier_all_block() -> None:
     serve(_core.TW_SERVICE_RANK_BARRIER)
 
 
+# ---- Teams: the world, and the ranks of this node ----
+
+
+def _members_of(team: Any) -> list[int]:
+    """The ranks of a team, which a kernel takes as constants. On one node all teams are alike, so any value will do."""
+    if isinstance(team, tensor) and team._folded is None and len(_world.node_ranks()) == _world.world_size():
+        is_known = (team >= NVSHMEM_TEAM_WORLD) & (team <= NVSHMEMX_TEAM_NODE)
+        current().builder.check(is_known, "the only teams are the world and the node")
+        return _world.node_ranks()
+    is_world = choose(
+        "team", int(team), {NVSHMEM_TEAM_WORLD: True, NVSHMEM_TEAM_SHARED: False, NVSHMEMX_TEAM_NODE: False}
+    )
+    return list(range(_world.world_size())) if is_world else _world.node_ranks()
+
+
+def team_my_pe(team: int) -> tensor:
+    """This rank's number in the team."""
+    return to_tensor(_members_of(team).index(_world.rank()))
+
+
+def team_n_pes(team: int) -> tensor:
+    """The number of ranks in the team."""
+    return to_tensor(len(_members_of(team)))
+
+
+def barrier(team: int) -> None:
+    """As `barrier_all_block`. The team must have all the ranks."""
+    if len(_members_of(team)) != _world.world_size():
+        raise ValueError("a barrier must have all the ranks, and this team has only those of one node")
+    barrier_all_block()
+
+
+def _bytes_of(pointer: tensor, count: Any) -> Any:
+    return count * max(pointer.dtype.element_ty.primitive_bitwidth // 8, 1)
+
+
+def broadcast(team: int, dest: tensor, source: tensor, nelems: Any, pe_root: Any) -> None:
+    """One program on each rank calls it, and gets the elements of `pe_root`."""
+    barrier(team)
+    with only_if(rank() == pe_root):
+        for member in _members_of(team):
+            putmem_block(dest, source, _bytes_of(dest, nelems), member)
+    barrier(team)
+
+
+def fcollect(team: int, dest: tensor, source: tensor, nelems: Any) -> None:
+    """One program on each rank calls it, and gets every rank's elements in order."""
+    barrier(team)
+    for member in _members_of(team):
+        putmem_block(dest + rank() * nelems, source, _bytes_of(dest, nelems), member)
+    barrier(team)
+
+
+def remote_mc_ptr(team: int, ptr: tensor) -> NoReturn:
+    """Refused, since there is no multicast memory."""
+    raise NotImplementedError("`remote_mc_ptr` needs multicast memory, which Tilewright does not have")
+
+
 fence = quiet
 barrier_all_vec = sync_all = barrier_all
 barrier_all_warp = sync_all_block = sync_all_warp = barrier_all_block
-putmem_block = putmem_warp = putmem_nbi = putmem_nbi_block = putmem_nbi_warp = putmem
-getmem_block = getmem_warp = getmem_nbi = getmem_nbi_block = getmem_nbi_warp = getmem
-putmem_signal_block = putmem_signal_warp = putmem_signal
-putmem_signal_nbi = putmem_signal_nbi_block = putmem_signal_nbi_warp = putmem_signal
+barrier_block = barrier_warp = team_sync_block = team_sync_warp = barrier
+broadcast_block = broadcast_warp = broadcast
+fcollect_block = fcollect_warp = fcollect
+getmem_nbi = getmem
+getmem_block = getmem_nbi_block = once_for("block", getmem)
+getmem_warp = getmem_nbi_warp = once_for("warp", getmem)
+putmem_nbi = putmem_rma = putmem_rma_nbi = putmem
+putmem_block = putmem_nbi_block = putmem_rma_block = putmem_rma_nbi_block = once_for("block", putmem)
+putmem_warp = putmem_nbi_warp = putmem_rma_warp = putmem_rma_nbi_warp = once_for("warp", putmem)
+putmem_signal_nbi = putmem_signal_rma = putmem_signal_rma_nbi = putmem_signal
+putmem_signal_block = putmem_signal_nbi_block = once_for("block", putmem_signal)
+putmem_signal_rma_block = putmem_signal_rma_nbi_block = putmem_signal_block
+putmem_signal_warp = putmem_signal_nbi_warp = once_for("warp", putmem_signal)
+putmem_signal_rma_warp = putmem_signal_rma_nbi_warp = putmem_signal_warp
 
 __all__ = [
     "NVSHMEMX_TEAM_NODE", "NVSHMEM_CMP_EQ", "NVSHMEM_CMP_GE", "NVSHMEM_CMP_GT", "NVSHMEM_CMP_LE", "NVSHMEM_CMP_LT",
-    "NVSHMEM_CMP_NE", "NVSHMEM_SIGNAL_ADD", "NVSHMEM_SIGNAL_SET", "NVSHMEM_TEAM_WORLD", "barrier_all",
-    "barrier_all_block", "barrier_all_vec", "barrier_all_warp", "fence", "getmem", "getmem_block", "getmem_nbi",
-    "getmem_nbi_block", "getmem_nbi_warp", "getmem_warp", "int_p", "my_pe", "n_pes", "putmem", "putmem_block",
-    "putmem_nbi", "putmem_nbi_block", "putmem_nbi_warp", "putmem_signal", "putmem_signal_block", "putmem_signal_nbi",
-    "putmem_signal_nbi_block", "putmem_signal_nbi_warp", "putmem_signal_warp", "putmem_warp", "quiet", "remote_ptr",
-    "signal_op", "signal_wait_until", "sync_all", "sync_all_block", "sync_all_warp",
+    "NVSHMEM_CMP_NE", "NVSHMEM_SIGNAL_ADD", "NVSHMEM_SIGNAL_SET", "NVSHMEM_TEAM_SHARED", "NVSHMEM_TEAM_WORLD",
+    "barrier", "barrier_all", "barrier_all_block", "barrier_all_vec", "barrier_all_warp", "barrier_block",
+    "barrier_warp", "broadcast", "broadcast_block", "broadcast_warp", "fcollect", "fcollect_block", "fcollect_warp",
+    "fence", "getmem", "getmem_block", "getmem_nbi", "getmem_nbi_block", "getmem_nbi_warp", "getmem_warp", "int_p",
+    "my_pe", "n_pes", "putmem", "putmem_block", "putmem_nbi", "putmem_nbi_block", "putmem_nbi_warp", "putmem_rma",
+    "putmem_rma_block", "putmem_rma_nbi", "putmem_rma_nbi_block", "putmem_rma_nbi_warp", "putmem_rma_warp",
+    "putmem_signal", "putmem_signal_block", "putmem_signal_nbi", "putmem_signal_nbi_block", "putmem_signal_nbi_warp",
+    "putmem_signal_rma", "putmem_signal_rma_block", "putmem_signal_rma_nbi", "putmem_signal_rma_nbi_block",
+    "putmem_signal_rma_nbi_warp", "putmem_signal_rma_warp", "putmem_signal_warp", "putmem_warp", "quiet",
+    "remote_mc_ptr", "remote_ptr", "signal_op", "signal_wait_until", "sync_all", "sync_all_block", "sync_all_warp",
+    "team_my_pe", "team_n_pes", "team_sync_block", "team_sync_warp",
 ]  # fmt: skip
