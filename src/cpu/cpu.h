@@ -8,6 +8,7 @@
 typedef enum tw_isa {
     TW_ISA_PORTABLE, /* 16-byte vectors in whatever the C compiler targets by default */
     TW_ISA_NEON,
+    TW_ISA_NEON_MMLA,   /* bf16 and 8-bit matrix instructions */
     TW_ISA_AVX2,        /* with FMA and F16C */
     TW_ISA_AVX512,      /* F, BW, DQ and VL */
     TW_ISA_AVX512_VNNI, /* 8-bit dots */
@@ -16,7 +17,7 @@ typedef enum tw_isa {
     TW_ISA_COUNT
 } tw_isa;
 
-/* "portable", "neon", "avx2", "avx512", "avx512_vnni", "avx512_bf16" or "amx". */
+/* "portable", "neon", "neon_mmla", "avx2", "avx512", "avx512_vnni", "avx512_bf16" or "amx". */
 const char *tw_isa_name(tw_isa isa);
 /* TW_ISA_COUNT if no set has this name. */
 tw_isa tw_isa_named(const char *name);

@@ -177,15 +177,13 @@ static void lower_combination(tw_cursor *cursor, tw_op *op) {
     replace_op(op, tiles);
 }
 
-/* ---- Gathers and scatters ---- */
-
-/* How likely the neighbours along `axis` are to be neighbours in memory. */
-static int contiguity(const tw_view *view, int axis) {
-    bool is_unit = tw_is_integer_constant(view->stride[axis], 1);
-    if (!view->offsets->type.rank || view->offsets->type.shape[axis] == 1)
-        return is_unit ? 2 : 0;
-    return is_unit || tw_is_integer_constant(view->stride[axis], 0);
+static void lower_butterfly(tw_cursor *cursor, tw_op *op) {
+    tw_value *flat = op->opcode == TW_OP_RESHAPE ? tw_flatten_butterfly(cursor, op) : NULL;
+    if (flat)
+        replace_op(op, &flat);
 }
+
+/* ---- Gathers and scatters ---- */
 
 /* Offsets and masks are mostly built from rows and columns, whose transposes are free. */
 static tw_value *transposed(tw_cursor *cursor, tw_value *value, int depth) {
@@ -210,7 +208,7 @@ static void transpose_access(tw_cursor *cursor, tw_op *op) {
         return;
     tw_view view = tw_view_of(op);
     if (view.type.rank != 2 || view.type.shape[0] < FEWEST_LANES || view.type.shape[1] == 1 ||
-        (!tw_has_offsets(op) && !tw_has_mask(op)) || contiguity(&view, 0) <= contiguity(&view, 1))
+        (!tw_has_offsets(op) && !tw_has_mask(op)) || tw_contiguity(&view, 0) <= tw_contiguity(&view, 1))
         return;
     tw_op *swapped = tw_emit_op(cursor, op->opcode, op->operands, op->operand_count, &op->attributes);
     tw_cursor before = tw_cursor_before(cursor->function, swapped);
@@ -246,6 +244,9 @@ void tw_cpu_legalise(tw_function *function, const tw_cpu_options *options) {
     tw_translate_ptx(function);
     tw_expand_casts(function, 0);
     rewrite(function, function->body, lower_elements);
+    tw_apply_replacements(function);
+    tw_orient_tiles(function);
+    rewrite(function, function->body, lower_butterfly);
     rewrite(function, function->body, lower_combination);
     rewrite(function, function->body, transpose_access);
     tw_apply_replacements(function);

@@ -3,10 +3,17 @@
 #define TW_CPU_LEGALISE_H
 
 #include "cpu/target.h"
+#include "ir/emit.h"
 #include "ir/view.h"
 
 /* Rewrite what the back end has no direct form for. */
 void tw_cpu_legalise(tw_function *function, const tw_cpu_options *options);
+
+/* Two of its parts. The second gives a stand-in for the reshape's result, or NULL. */
+void tw_orient_tiles(tw_function *function);
+tw_value *tw_flatten_butterfly(tw_cursor *cursor, const tw_op *reshape);
+/* How likely the neighbours along `axis` are to be neighbours in memory. */
+int tw_contiguity(const tw_view *view, int axis);
 
 /* Whether a combiner or a map is straight-line arithmetic, which can run on whole vectors. */
 bool tw_is_vector_region(const tw_region *region);

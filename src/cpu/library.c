@@ -31,13 +31,18 @@ const char *tw_library_helper(const char *name) {
     static const char *const helpers[][2] = {{"rint", "rint rintf nearbyint nearbyintf "},
                                              {"round", "round roundf "},
                                              {"trunc", "trunc truncf "},
-                                             {"log1p", "log1pf "},
-                                             {"atan", "atanf "},
-                                             {"expm1", "expm1f "},
-                                             {"pow", "powf fast_powf "}};
+                                             {"copysign", "copysign copysignf "},
+                                             {"log10", "log10f fast_log10f "},
+                                             {"pow", "powf fast_powf "},
+                                             {"tan", "tanf fast_tanf "}};
+    static const char *const of_f32[] = {"log1p", "expm1", "asin",  "acos",  "atan", "atan2",  "sinh", "cosh",
+                                         "asinh", "acosh", "atanh", "hypot", "fmod", "erfinv", "erfc"};
     for (int index = 0; index < TW_COUNT(helpers); index++)
         if (tw_is_among(name, helpers[index][1]))
             return helpers[index][0];
+    for (int index = 0; index < TW_COUNT(of_f32); index++)
+        if (!strncmp(name, of_f32[index], strlen(of_f32[index])) && !strcmp(name + strlen(of_f32[index]), "f"))
+            return of_f32[index];
     return NULL;
 }
 

@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-static const char *const names[TW_ISA_COUNT] = {"portable",    "neon",        "avx2", "avx512",
-                                                "avx512_vnni", "avx512_bf16", "amx"};
+static const char *const names[TW_ISA_COUNT] = {"portable", "neon",        "neon_mmla",   "avx2",
+                                                "avx512",   "avx512_vnni", "avx512_bf16", "amx"};
 
 const char *tw_isa_name(tw_isa isa) {
     return names[isa];

@@ -257,6 +257,10 @@ static tw_term read(tw_nest *nest, const access *a, tw_term other, bool is_volat
             text = TW_TEXT(writer, "%s ? %s : %s", a->live, text, other.text);
     } else if (gather) {
         text = TW_TEXT(writer, "%s, %s)", gather, tw_vector_of(nest, other, a->carrier));
+    } else if (!a->offsets && a->stride[strspn(a->stride, "-0123456789")]) {
+        const char *name = tw_helper(writer, a->live ? "load_strided" : "load_all_strided", a->carrier, nest->lanes);
+        const char *rest = a->live ? TW_TEXT(writer, ", %s, %s", a->live, tw_vector_of(nest, other, a->carrier)) : "";
+        text = TW_TEXT(writer, "%s(%s, %s%s)", name, a->address, a->stride, rest);
     } else if (!a->live) {
         text = read_all(nest, a);
     } else if (has_stride(a, "0")) {
@@ -378,6 +382,23 @@ void tw_nest_store(tw_nest *nest, const tw_op *store, tw_term term) {
 
 /* ---- Atomics. All but sums of contiguous floats run one element at a time ---- */
 
+/* The update with no locked instruction, for when its page is held; NULL if it must have one all the same. */
+static const char *plain_update(tw_writer *writer, const tw_op *atomic, const char *address, const char *value) {
+    if (!tw_is_bulk_atomic(writer->plan, atomic))
+        return NULL;
+    const char *type = tw_scalar_name(tw_view_of(atomic).type.scalar);
+    const char *target = TW_TEXT(writer, "*(%s *)(%s)", type, address);
+    switch ((tw_atomic)atomic->attributes.atomic) {
+    case TW_ATOMIC_ADD: return TW_TEXT(writer, "%s += %s", target, value);
+    case TW_ATOMIC_AND: return TW_TEXT(writer, "%s &= %s", target, value);
+    case TW_ATOMIC_OR: return TW_TEXT(writer, "%s |= %s", target, value);
+    case TW_ATOMIC_XOR: return TW_TEXT(writer, "%s ^= %s", target, value);
+    case TW_ATOMIC_MIN: return TW_TEXT(writer, "%s = MIN(%s, %s)", target, target, value);
+    case TW_ATOMIC_MAX: return TW_TEXT(writer, "%s = MAX(%s, %s)", target, target, value);
+    default: return NULL;
+    }
+}
+
 tw_term tw_nest_atomic(tw_nest *nest, const tw_op *atomic) {
     static const char *const orderings[] = {"__ATOMIC_ACQ_REL", "__ATOMIC_ACQUIRE", "__ATOMIC_RELEASE",
                                             "__ATOMIC_RELAXED"};
@@ -392,7 +413,7 @@ tw_term tw_nest_atomic(tw_nest *nest, const tw_op *atomic) {
     access a = locate_view(nest, atomic, &index);
     if (nest->lanes > 1) {
         tw_term addend = tw_nest_element(nest, view.value, &index);
-        tw_line(writer, "%s(%s, %s, %s);", tw_helper(writer, "add_atomically", TW_F32, nest->lanes), a.address,
+        tw_line(writer, "%s(context, %s, %s, %s);", tw_helper(writer, "add_atomically", TW_F32, nest->lanes), a.address,
                 a.live ? a.live : tw_splat(writer, TW_I32, nest->lanes, "-1"), tw_vector_of(nest, addend, TW_F32));
         nest->varies_in_padding = true;
         return addend;
@@ -419,7 +440,13 @@ tw_term tw_nest_atomic(tw_nest *nest, const tw_op *atomic) {
                        tw_helper(writer, TW_TEXT(writer, "to_%s", name), TW_F32, 4), widen,
                        tw_splat(writer, TW_U16, 4, "old"), widen, tw_splat(writer, TW_U16, 4, value));
     }
-    const char *old = tw_fresh_name(writer, "old");
+    const char *old = tw_fresh_name(writer, "old"), *plain = plain_update(writer, atomic, a.address, value);
+    if (writer->plan->atomics > TW_CPU_LOCKED_ATOMICS) {
+        const char *hold = TW_TEXT(writer, "HOLD(%s, %d)", a.address, tw_scalar_bytes(a.carrier));
+        text =
+            plain ? TW_TEXT(writer, "(%s ? (%s, 0) : %s)", hold, plain, text) : TW_TEXT(writer, "(%s, %s)", hold, text);
+        text = TW_TEXT(writer, "(%s)%s", bits, text);
+    }
     tw_line(writer, "%s %s = %s ? AS(%s, %s) : 0;", type, old, a.live ? a.live : "1", type, text);
     return (tw_term){old, true};
 }

@@ -1,4 +1,6 @@
 /* arithmetic.c: each elementwise op as a C expression, on scalars or on vectors. */
+#include <string.h>
+
 #include "cpu/emit/writer.h"
 #include "cpu/library.h"
 
@@ -112,7 +114,8 @@ static const char *divide_integers(const expression *e) {
     int bytes = tw_scalar_bytes(e->from);
     if (divisor && tw_constant_integer(divisor) > 0 &&
         (bytes < 8 || e->lanes == 1 || tw_is_power_of_two((int64_t)divisor->bits)))
-        return infix(e, wants_quotient ? "/" : "%");
+        return TW_TEXT(e->writer, "%s %c %s", left, wants_quotient ? '/' : '%',
+                       tw_literal(e->writer, e->from, divisor->bits));
     if (e->lanes > 1)
         quotient = call_helper(
             e, tw_uniform_scalar(e->op->operands[1]) && (e->from == TW_I32 || bytes == 8) ? "div_by" : "div", e->from,
@@ -166,13 +169,14 @@ static const char *transcendental(const expression *e) {
     return call_helper(e, "sine", TW_F32, TW_TEXT(e->writer, ", %d, %s", e->op->opcode == TW_OP_COS, far));
 }
 
-static const char *call(const expression *e) {
-    const char *name = e->op->attributes.text, *helper = tw_library_helper(name);
+static const char *call(const expression *e, const char *name) {
+    const char *helper = tw_library_helper(name);
     if (!helper)
         return call_library(e, name);
-    /* A power leaves its special cases to the library. */
-    return call_helper(e, helper, e->from,
-                       e->op->operand_count == 2 ? TW_TEXT(e->writer, ", %s", library_function(e, name)) : "");
+    if (!strcmp(helper, "tan"))
+        return call_helper(e, "sine", TW_F32, TW_TEXT(e->writer, ", -1, %s", library_function(e, name)));
+    bool has_far_cases = !strcmp(helper, "pow") || !strcmp(helper, "fmod"); /* which it leaves to the library */
+    return call_helper(e, helper, e->from, has_far_cases ? TW_TEXT(e->writer, ", %s", library_function(e, name)) : "");
 }
 
 const char *tw_expression(tw_writer *writer, const tw_op *op, const char *const *operands, int lanes) {
@@ -188,8 +192,7 @@ const char *tw_expression(tw_writer *writer, const tw_op *op, const char *const 
     case TW_OP_XOR: return infix(e, "^");
     case TW_OP_DIV:
     case TW_OP_DIV_RN: return is_float(e->from) ? infix(e, "/") : divide_integers(e);
-    case TW_OP_REM:
-        return is_float(e->from) ? call_library(e, e->from == TW_F32 ? "fmodf" : "fmod") : divide_integers(e);
+    case TW_OP_REM: return is_float(e->from) ? call(e, e->from == TW_F32 ? "fmodf" : "fmod") : divide_integers(e);
     case TW_OP_SHL:
     case TW_OP_SHR:
         return TW_TEXT(writer, "%s %s (%s & %d)", operands[0], op->opcode == TW_OP_SHL ? "<<" : ">>", operands[1],
@@ -210,7 +213,7 @@ const char *tw_expression(tw_writer *writer, const tw_op *op, const char *const 
                        convert(writer, operands[1], op->operands[1]->type.scalar, TW_I64, lanes),
                        tw_element_bytes(tw_pointee_type(first)));
     case TW_OP_COPY: return operands[0];
-    case TW_OP_CALL: return call(e);
+    case TW_OP_CALL: return call(e, op->attributes.text);
     case TW_OP_EXP:
     case TW_OP_EXP2:
     case TW_OP_LOG:

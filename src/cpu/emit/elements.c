@@ -162,16 +162,45 @@ static tw_term elementwise(tw_nest *nest, const tw_op *op, const tw_index *index
                      tw_expression(writer, op, operands, varies ? nest->lanes : 1));
 }
 
+/* The distance of a gather at `iota ^ distance`, a power of two that stays within the tile; or 0. */
+static int64_t butterfly_distance(const tw_op *gather) {
+    const tw_op *positions = tw_defined_by(gather->operands[1], TW_OP_XOR);
+    for (int side = 0; positions && side < 2; side++) {
+        const tw_value *constant = tw_uniform_constant(positions->operands[side]);
+        int64_t distance = constant ? tw_constant_integer(constant) : 0;
+        if (distance > 0 && tw_is_power_of_two(distance) && tw_defined_by(positions->operands[1 - side], TW_OP_IOTA) &&
+            gather->operands[0]->type.shape[0] % (2 * distance) == 0)
+            return distance;
+    }
+    return 0;
+}
+
+static tw_term gather(tw_nest *nest, const tw_op *op, const tw_index *index) {
+    tw_writer *writer = nest->writer;
+    tw_cpu_place place = tw_place_of(writer, op->operands[0]);
+    bool is_aligned = nest->lanes > 1 && !nest->may_overrun && index->at[0].text == nest->inner;
+    int64_t distance = is_aligned ? butterfly_distance(op) : 0;
+    if (!distance)
+        return tw_gather_from_place(nest, &place, index, op->attributes.axis,
+                                    tw_nest_element(nest, op->operands[1], index));
+    if (distance >= nest->lanes)
+        return tw_load_from_place(nest, &place,
+                                  &(tw_index){{{TW_TEXT(writer, "(%s ^ %d)", nest->inner, (int)distance), 1}}});
+    int picks[TW_MAX_LANES];
+    for (int lane = 0; lane < nest->lanes; lane++)
+        picks[lane] = lane ^ (int)distance;
+    tw_scalar carrier = tw_carrier(place.type);
+    const char *own = tw_load_from_place(nest, &place, index).text;
+    return tw_define(nest, carrier, true, tw_shuffle(writer, carrier, nest->lanes, own, own, picks));
+}
+
 tw_term tw_evaluate_op(tw_nest *nest, const tw_op *op, const tw_index *index) {
     if (tw_op_has(op, TW_OP_IS_ELEMENTWISE))
         return elementwise(nest, op, index);
     if (op->opcode == TW_OP_IOTA)
         return iota(nest, index->at[0]);
-    if (op->opcode == TW_OP_GATHER) {
-        tw_cpu_place place = tw_place_of(nest->writer, op->operands[0]);
-        return tw_gather_from_place(nest, &place, index, op->attributes.axis,
-                                    tw_nest_element(nest, op->operands[1], index));
-    }
+    if (op->opcode == TW_OP_GATHER)
+        return gather(nest, op, index);
     tw_index source = source_index(nest, op, index);
     return tw_nest_element(nest, op->operands[0], &source);
 }

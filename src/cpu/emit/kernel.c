@@ -10,9 +10,11 @@ static const char prelude[] =
     "#define INLINE static inline __attribute__((always_inline))\n"
     "#ifdef __clang__\n"
     "#define OUTLINE static __attribute__((noinline))\n"
+    "#define UNOPTIMISED __attribute__((optnone))\n"
     "#define SHUFFLE(I, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)\n"
     "#else\n"
     "#define OUTLINE static __attribute__((noinline, noclone))\n"
+    "#define UNOPTIMISED __attribute__((optimize(\"O0\", \"wrapv\")))\n"
     "#define SHUFFLE(I, a, b, ...) __builtin_shuffle(a, b, (I){__VA_ARGS__})\n"
     "#endif\n"
     "#define FUEL 1000000\n"
@@ -26,6 +28,8 @@ static const char prelude[] =
     "#define UNARY(T, op, a) ({ T r_; __asm__(op \" %1, %0\" : \"=v\"(r_) : \"v\"(a)); r_; })\n"
     "#define BINARY(T, op, a, b) ({ T r_; __asm__(op \" %2, %1, %0\" : \"=v\"(r_) : \"v\"(a), \"v\"(b)); r_; })\n"
 
+    "#define HOLD(p, bytes) ((p) >= context->held_begin && (p) + bytes <= context->held_end || "
+    "context->hold && (context->hold(context, p, (p) + bytes), 1))\n"
     "#define SWAP_IF(p, seen, x) __atomic_compare_exchange_n(p, &seen, x, 0, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)\n"
     "#define COMPARE_EXCHANGE(p, expected, x) ({ __auto_type s_ = expected; SWAP_IF(p, s_, x); s_; })\n"
     "#define UPDATE(T, p, x) ({ __auto_type s_ = __atomic_load_n(p, __ATOMIC_RELAXED); T old; "
@@ -72,10 +76,12 @@ const char *tw_cpu_emit(const tw_cpu_plan *plan) {
     tw_append(&source, "%s\n%s\n", prelude, writer.declarations.data ? writer.declarations.data : "");
     for (int index = 0; index < writer.functions.count; index++)
         append_indented(&source, TW_TEXT(&writer, "OUTLINE void nest%d%s\n", index, writer.functions.items[index]), 0);
-    tw_append(&source, "static void run(tw_cpu_context *context, const u64 *arguments) {\n");
+    tw_append(&source, "%sstatic void run(tw_cpu_context *context, const u64 *arguments) {\n",
+              plan->is_huge ? "UNOPTIMISED " : "");
     append_indented(&source, body.data, 1);
-    tw_append(&source, "}\n\nconst struct tw_cpu_kernel " TW_CPU_KERNEL_SYMBOL " = {run, %lld, %lld, %d, %d, %s};\n",
+    tw_append(&source,
+              "}\n\nconst struct tw_cpu_kernel " TW_CPU_KERNEL_SYMBOL " = {run, %lld, %lld, %d, %d, %s, %d};\n",
               (long long)plan->scratch_bytes, (long long)tw_program_cycles(function), writer.multiplies, writer.pauses,
-              tw_quoted(&writer, function->name));
+              tw_quoted(&writer, function->name), plan->atomics);
     return source.data;
 }

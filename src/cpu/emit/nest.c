@@ -236,6 +236,9 @@ static void write_rows(tw_writer *writer, const tw_step *step, bool is_segment, 
 }
 
 void tw_write_loops(tw_writer *writer, const tw_step *step) {
+    bool holds_pages = step->ops.items[0]->opcode == TW_OP_VIEW_ATOMIC && writer->plan->atomics > TW_CPU_LOCKED_ATOMICS;
+    if (holds_pages) /* its plain stores may be a signal to a volatile load */
+        tw_line(writer, "__atomic_thread_fence(__ATOMIC_RELEASE);");
     tw_write_guards(writer, step);
     tw_write_stream_setup(writer, step);
     const char *test = step->is_split ? tw_split_test(writer, step) : "";
@@ -247,6 +250,8 @@ void tw_write_loops(tw_writer *writer, const tw_step *step) {
     } else {
         write_rows(writer, step, step->is_split, !step->is_split && !step->is_nest);
     }
+    if (holds_pages)
+        tw_line(writer, "if (context->hold) context->hold(context, 0, 0);");
     if (step->store && tw_is_staged_store(step->store)) {
         tw_cpu_place memory = tw_view_place(writer, step->store);
         tw_cpu_place stage = tw_scratch_place(writer, memory.type, step->staging_offset);

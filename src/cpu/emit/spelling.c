@@ -70,7 +70,12 @@ const char *tw_scalar_text(tw_writer *writer, const tw_value *scalar) {
         return tw_capture(writer, scalar, tw_scalar_name(tw_carrier(scalar->type)), TW_TEXT(writer, "v%d", scalar->id));
     if (tw_is_bool(scalar->type))
         return scalar->bits ? "(-1)" : "0";
-    return tw_literal(writer, tw_carrier(scalar->type), scalar->bits);
+    tw_scalar carrier = tw_carrier(scalar->type);
+    const char *literal = tw_literal(writer, carrier, scalar->bits);
+    /* Masks, shifts and powers of two are worth more as literals than any sharing. */
+    uint64_t magnitude = tw_is_integer(scalar->type) ? (uint64_t)tw_constant_integer(scalar) : 0;
+    bool is_special = !(magnitude & (magnitude - 1)) || !(magnitude & (magnitude + 1));
+    return writer->plan->is_long && !is_special ? tw_capture(writer, NULL, tw_scalar_name(carrier), literal) : literal;
 }
 
 const char *tw_splat(tw_writer *writer, tw_scalar carrier, int lanes, const char *scalar) {
@@ -103,7 +108,8 @@ static const char *template_of(tw_isa isa, const char *wanted, tw_scalar carrier
     /* The tables' conditions use these. Inline assembly needs a vector that is exactly one register. */
     int size = tw_scalar_bytes(carrier), bytes = size * lanes;
     bool fits = bytes >= 16 && bytes <= tw_vector_bytes(isa);
-    bool avx2 = isa >= TW_ISA_AVX2 && fits, avx512 = isa >= TW_ISA_AVX512 && fits, neon = isa == TW_ISA_NEON && fits;
+    bool avx2 = isa >= TW_ISA_AVX2 && fits, avx512 = isa >= TW_ISA_AVX512 && fits,
+         neon = (isa == TW_ISA_NEON || isa == TW_ISA_NEON_MMLA) && fits;
     bool is_float = tw_is_float(tw_scalar_type(carrier)), is_signed = tw_is_signed(tw_scalar_type(carrier));
 #define HELPER(name, condition, ...)           \
     if (!strcmp(wanted, #name) && (condition)) \

@@ -10,7 +10,7 @@
 #include "analysis/effects.h"
 #include "cpu/plan/stages.h"
 
-enum { NESTS_TRIED = 4, LARGEST_NEST = 48 };
+enum { NESTS_TRIED = 4, LARGEST_NEST = 48, MOST_LOADS = 12 };
 
 typedef struct scheduler {
     tw_cpu_plan *plan;
@@ -163,9 +163,28 @@ static bool gathers(const tw_step *nest) {
     return false;
 }
 
+/* The accesses to the user's memory that fusing the two would put in one loop. */
+static int count_loads(const scheduler *s, const tw_step *nest, const tw_step *step) {
+    const tw_value *views[MOST_LOADS];
+    int count = 0, gathered = 0;
+    for (int index = 0; index < nest->ops.count; index++)
+        gathered += nest->ops.items[index]->opcode == TW_OP_VIEW_LOAD;
+    for (int index = 0; index < nest->reads.count + step->reads.count && count < MOST_LOADS; index++) {
+        const tw_value *value =
+            (index < nest->reads.count ? nest->reads.items[index] : step->reads.items[index - nest->reads.count]).value;
+        int seen = 0;
+        while (seen < count && views[seen] != value)
+            seen++;
+        if (seen == count && tw_placed(s->plan, value)->storage == TW_IN_PLACE_VIEW)
+            views[count++] = value;
+    }
+    return count + gathered;
+}
+
 static bool may_join(const scheduler *s, const tw_step *nest, const tw_step *step, const tw_op *op) {
     if (!nest->is_nest || nest->is_closed || !tw_same_shape(nest->shape, step->shape) ||
-        nest->ops.count >= LARGEST_NEST || latest_input(s, step) > nest->order)
+        nest->ops.count >= LARGEST_NEST || latest_input(s, step) > nest->order ||
+        count_loads(s, nest, step) >= MOST_LOADS)
         return false;
     if (op->opcode == TW_OP_VIEW_LOAD && nest->order <= s->last_write)
         return false;

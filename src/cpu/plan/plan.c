@@ -2,6 +2,7 @@
 #include "cpu/plan/stages.h"
 
 enum { FEWEST_LANES = 4, NARROWEST_LANE_BYTES = 4, MOST_NESTS_INLINE = 20 };
+enum { NESTS_OF_A_LONG_KERNEL = 32, STEPS_OF_A_HUGE_KERNEL = 4000, MOST_OPS = 500000 };
 
 /* As many lanes as fit in a register at the widest element, but no more than a row needs. */
 static int lane_count(const tw_cpu_plan *plan, const tw_step *step, int widest) {
@@ -21,13 +22,15 @@ static void vectorise(const tw_cpu_plan *plan) {
 
 /* A C compiler's time grows faster than a function's length, so a kernel of many nests gives each a function. A nest
  * with statements inside stays, since those may return from the kernel. */
-static void choose_outlining(const tw_cpu_plan *plan) {
+static void choose_outlining(tw_cpu_plan *plan) {
     int nests = 0;
     for (int position = 0; position < plan->all.count; position++)
         nests += plan->all.items[position]->shape.rank > 0;
+    plan->is_long = nests > NESTS_OF_A_LONG_KERNEL;
+    plan->is_huge = plan->all.count > STEPS_OF_A_HUGE_KERNEL;
     for (int position = 0; position < plan->all.count; position++) {
         tw_step *step = plan->all.items[position];
-        step->is_outlined = nests > MOST_NESTS_INLINE && step->shape.rank && !step->inner[0].count;
+        step->is_outlined = (nests > MOST_NESTS_INLINE || plan->is_huge) && step->shape.rank && !step->inner[0].count;
     }
 }
 
@@ -61,9 +64,46 @@ static void find_long_loops(const tw_cpu_plan *plan) {
     }
 }
 
+bool tw_is_bulk_atomic(const tw_cpu_plan *plan, const tw_op *atomic) {
+    tw_type type = atomic->results[0]->type;
+    return tw_element_count(type) > 1 && !plan->uses[atomic->results[0]->id] && !tw_is_narrow_float(type) &&
+           !tw_is_pointer(type) && atomic->attributes.scope != TW_SCOPE_SYSTEM;
+}
+
+/* See runtime/cpu/atomics.c. A kernel that may wait, or that may share memory with another process, is not alone. */
+static void classify_atomics(tw_cpu_plan *plan) {
+    bool has_any = false, has_bulk = false, has_scattered = false, is_shared = false;
+    for (int position = 0; position < plan->all.count; position++) {
+        const tw_step *step = plan->all.items[position];
+        const tw_op *op = step->ops.items[0];
+        is_shared |= step->may_spin || op->opcode == TW_OP_REMOTE || op->opcode == TW_OP_EXTERN;
+        if (op->opcode != TW_OP_VIEW_ATOMIC)
+            continue;
+        has_any = true;
+        has_bulk |= tw_is_bulk_atomic(plan, op);
+        has_scattered |= step->is_serial && step->shape.rank;
+        is_shared |= op->attributes.scope == TW_SCOPE_SYSTEM;
+    }
+    plan->atomics = !has_any                 ? TW_CPU_NO_ATOMICS
+                    : is_shared || !has_bulk ? TW_CPU_LOCKED_ATOMICS
+                    : has_scattered          ? TW_CPU_SCATTERED_ATOMICS
+                                             : TW_CPU_ROW_ATOMICS;
+}
+
+static void refuse_too_many_ops(const tw_function *function) {
+    int count = 0;
+    TW_WALK (op, function->body)
+        if (++count > MOST_OPS)
+            tw_fail(function->arena, TW_ERROR_UNSUPPORTED, op->location,
+                    "a kernel for the CPU has at most %d operations once it is unrolled; use `range` in place of "
+                    "`static_range`",
+                    MOST_OPS);
+}
+
 const tw_cpu_plan *tw_cpu_make_plan(tw_function *function, const tw_cpu_options *options) {
     tw_cpu_plan *plan = TW_NEW(function->arena, tw_cpu_plan, 1);
     *plan = (tw_cpu_plan){.function = function, .options = options};
+    refuse_too_many_ops(function);
     tw_cpu_legalise(function, options);
     tw_cpu_choose_storage(plan);
     tw_cpu_fuse(plan);
@@ -79,5 +119,6 @@ const tw_cpu_plan *tw_cpu_make_plan(tw_function *function, const tw_cpu_options 
     choose_outlining(plan);
     find_spin_loops(plan);
     find_long_loops(plan);
+    classify_atomics(plan);
     return plan;
 }

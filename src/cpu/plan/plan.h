@@ -17,6 +17,7 @@
 #ifndef TW_CPU_PLAN_PLAN_H
 #define TW_CPU_PLAN_PLAN_H
 
+#include "cpu/abi.h"
 #include "cpu/legalise.h"
 
 typedef enum tw_storage {
@@ -119,6 +120,10 @@ struct tw_cpu_plan {
     tw_steps all; /* by position */
     int64_t scratch_bytes;
     int stream_count;
+    int atomics; /* as in abi.def */
+    /* So long that its nests take their constants as parameters, so that more of them are equal; and so long that the
+     * statements between its nests are not optimised. */
+    bool is_long, is_huge;
 };
 
 enum { TW_SHORTEST_SEGMENT = 24 }; /* below this, a gather is quicker than a split loop */
@@ -156,6 +161,9 @@ tw_value *tw_split_divisor(const tw_cpu_plan *plan, const tw_op *op);
 
 /* The load whose memory a factor of a dot is read from in place, or NULL. */
 const tw_op *tw_factor_load(const tw_cpu_plan *plan, tw_value *factor);
+
+/* Whether an atomic updates a tile of plain numbers within the device, and drops the old ones. */
+bool tw_is_bulk_atomic(const tw_cpu_plan *plan, const tw_op *atomic);
 
 /* A guess at the cycles that one program takes. */
 int64_t tw_program_cycles(const tw_function *function);

@@ -7,20 +7,21 @@
 #include "ir/emit.h"
 
 enum {
-    REUSED_COST = 4,     /* a tile with several users is stored if it costs more than this */
-    REPEATED_COST = 2,   /* likewise for a tile that a loop or a broadcast would evaluate many times */
-    LARGEST_REUSED = 24, /* ops in an inline tile with several users; these two bound code size and recursion */
-    LARGEST_INLINE = 160 /* ops in any other */
+    REUSED_COST = 4,      /* a tile with several users is stored if it costs more than this */
+    REPEATED_COST = 2,    /* likewise for a tile that a loop or a broadcast would evaluate many times */
+    LARGEST_REUSED = 24,  /* ops in an inline tile with several users; these two bound code size and recursion */
+    LARGEST_INLINE = 160, /* ops in any other */
+    MOST_TILES_READ = 8 /* by an inline tile. Each takes a register, and the C compiler's time grows as their square */
 };
 
 /* What a tile's users need of it, and what it would take to rematerialise. */
 typedef struct demand {
-    bool needs_place;  /* it must have an address, so it cannot be inline */
-    bool needs_lanes;  /* a nest loads vectors of it */
-    bool is_broadcast; /* it is read at other indices than the nest's own, or one element at a time */
-    bool is_repeated;  /* that, or it is used in a loop that it is defined outside of */
-    bool is_needed;    /* it has a use besides the fallback gathers of in-place views, which seldom run */
-    int cost, size;    /* cycles and ops, with those of its inline operands */
+    bool needs_place;      /* it must have an address, so it cannot be inline */
+    bool needs_lanes;      /* a nest loads vectors of it */
+    bool is_broadcast;     /* it is read at other indices than the nest's own, or one element at a time */
+    bool is_repeated;      /* that, or it is used in a loop that it is defined outside of */
+    bool is_needed;        /* it has a use besides the fallback gathers of in-place views, which seldom run */
+    int cost, size, tiles; /* cycles, ops and tiles read, with those of its inline operands */
 } demand;
 
 static bool may_read_in_place(const tw_op *op) {
@@ -154,13 +155,16 @@ static void place_inlinable(const tw_cpu_plan *plan, const tw_op *op, demand *de
         if (tw_placed(plan, operand)->storage == TW_INLINE) {
             own->cost += demands[operand->id].cost;
             own->size += demands[operand->id].size;
+            own->tiles += demands[operand->id].tiles;
+        } else {
+            own->tiles += operand->type.rank > 0;
         }
     }
     bool is_reused = plan->uses[result->id] > 1;
     /* Keeping a broadcast would multiply the memory that its operand takes, and save nothing. */
     bool is_costly = op->opcode != TW_OP_BROADCAST && ((is_reused && own->is_needed && own->cost > REUSED_COST) ||
                                                        (own->is_repeated && own->cost > REPEATED_COST));
-    bool is_large = own->size > (is_reused ? LARGEST_REUSED : LARGEST_INLINE);
+    bool is_large = own->size > (is_reused ? LARGEST_REUSED : LARGEST_INLINE) || own->tiles > MOST_TILES_READ;
     /* A split loop computes such an index in scalars, once for each segment, but only if the tile is inline. */
     tw_affine affine = tw_placed(plan, result)->affine = tw_find_affine(plan, op);
     if (affine.is_affine && affine.divides && !own->is_broadcast) {

@@ -29,6 +29,8 @@ struct tw_cpu_device {
     bool follows_host; /* nobody has chosen the default, so the host's OpenMP setting may lower it */
     atomic_int chosen_threads;
     tw_interrupt interrupt;
+    tw_atomic_users atomic_users;
+    atomic_bool has_peers;
     _Atomic(tw_pool *) pool;
     /* By thread number, so that a thread finds its scratch in its own cache; NULL while in use. The spares after them
      * serve launches that run at the same time. */
@@ -45,10 +47,11 @@ static bool choose_isa(const char *name, tw_isa *isa, tw_error *error) {
     }
     *isa = tw_isa_named(name);
     if (*isa == TW_ISA_COUNT)
-        return tw_set_error(error, TW_ERROR_ARGUMENT,
-                            "unknown instruction set '%s': expected portable, neon, avx2, avx512, avx512_vnni, "
-                            "avx512_bf16 or amx",
-                            name);
+        return tw_set_error(
+            error, TW_ERROR_ARGUMENT,
+            "unknown instruction set '%s': expected portable, neon, neon_mmla, avx2, avx512, avx512_vnni, "
+            "avx512_bf16 or amx",
+            name);
     return tw_machine_runs(*isa) ||
            tw_set_error(error, TW_ERROR_ENVIRONMENT, "this processor cannot run the instruction set '%s'", name);
 }
@@ -112,6 +115,10 @@ void tw_cpu_device_set_threads(tw_cpu_device *device, int threads) {
 
 void tw_cpu_device_set_interrupt(tw_cpu_device *device, tw_interrupt interrupt) {
     device->interrupt = interrupt;
+}
+
+void tw_cpu_device_expect_peers(tw_cpu_device *device) {
+    device->has_peers = true;
 }
 
 /* ---- One thread's part ---- */
@@ -197,6 +204,13 @@ static void work(void *data, int thread) {
 
 /* ---- Launching ---- */
 
+static void run_with_page_locks(tw_cpu_run *launch, tw_pool *pool) {
+    tw_page_lock locks[TW_PAGE_LOCKS] = {0};
+    launch->page_locks = locks;
+    tw_pool_run(pool, launch->threads, work, launch);
+    launch->page_locks = NULL;
+}
+
 /* Programs that pause are claimed in order, from one range, so that one which waits for an earlier one finds it
  * running. */
 static void run_grid(tw_cpu_run *launch, tw_pool *pool, int threads, int64_t first, int64_t end) {
@@ -210,7 +224,9 @@ static void run_grid(tw_cpu_run *launch, tw_pool *pool, int threads, int64_t fir
     launch->ranges = ranges;
     launch->threads = threads;
     launch->batch = tw_max(tw_min(CYCLES_IN_A_BATCH / (launch->kernel->cycles + 1), share / BATCHES_IN_A_RANGE), 1);
-    if (threads > 1) {
+    if (threads > 1 && launch->is_exclusive && launch->kernel->atomics == TW_CPU_ROW_ATOMICS) {
+        run_with_page_locks(launch, pool);
+    } else if (threads > 1) {
         tw_pool_run(pool, threads, work, launch);
     } else {
         launch->batch = count;
@@ -251,6 +267,8 @@ bool tw_cpu_launch_among(tw_cpu_device *device, const tw_cpu_ranks *ranks_or_nul
     int64_t useful = tw_min(count, tw_min(count, INT32_MAX) * (kernel->cycles + 1) / CYCLES_FOR_A_THREAD);
     threads = (int)tw_min(tw_min(threads > 0 ? threads : TW_MAX_THREADS, tw_cpu_device_threads(device)), useful);
     tw_pool *pool = threads > 1 ? current_pool(device) : NULL;
+    bool takes_turn = kernel->atomics && !device->has_peers;
+    launch.is_exclusive = takes_turn && tw_begin_atomics(&device->atomic_users, kernel);
 
     /* While another launch has the pool, this one works alone: that launch may be waiting for it. */
     while (first < count && !launch.has_failed) {
@@ -266,6 +284,8 @@ bool tw_cpu_launch_among(tw_cpu_device *device, const tw_cpu_ranks *ranks_or_nul
         run_grid(&launch, NULL, 1, first, end);
         first = end;
     }
+    if (takes_turn)
+        tw_end_atomics(&device->atomic_users, launch.is_exclusive);
     return !launch.has_failed;
 }
 

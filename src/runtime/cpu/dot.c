@@ -125,13 +125,13 @@ static void find_bias(const multiplier *m, const panels *right, long columns) {
 
 /* ---- The left factor ---- */
 
-static void add_bias(char *row, long bytes) {
-    for (long at = 0; at < bytes; at += sizeof(uint64_t)) {
-        uint64_t eight;
-        memcpy(&eight, row + at, sizeof eight);
-        eight ^= 0x8080808080808080U;
-        memcpy(row + at, &eight, sizeof eight);
-    }
+static void copy_biased(char *to, const char *from, long bytes) {
+    typedef uint8_t vector __attribute__((vector_size(32), aligned(1), may_alias));
+    long at = 0;
+    for (; at + (long)sizeof(vector) <= bytes; at += sizeof(vector))
+        *(vector *)(to + at) = *(const vector *)(from + at) ^ 0x80;
+    for (; at < bytes; at++)
+        to[at] = (char)(from[at] ^ 0x80);
 }
 
 static matrix pack_left(const multiplier *m, matrix strip, long depth) {
@@ -146,11 +146,12 @@ static matrix pack_left(const multiplier *m, matrix strip, long depth) {
         m->routines->pack(&(tw_packing){to, strip.data, strip.row_stride, 0, strip.rows, strip.columns, m->scalar, 1,
                                         (int)(stride / m->routines->vector_bytes)});
     for (long row = 0; row < strip.rows && m->scalar == engine->factor; row++) {
-        memcpy(to + row * stride, strip.data + row * strip.row_stride, (size_t)bytes);
-        if (padded > bytes)
-            memset(to + row * stride + bytes, 0, (size_t)(padded - bytes));
         if (engine->is_biased)
-            add_bias(to + row * stride, padded);
+            copy_biased(to + row * stride, strip.data + row * strip.row_stride, bytes);
+        else
+            memcpy(to + row * stride, strip.data + row * strip.row_stride, (size_t)bytes);
+        if (padded > bytes)
+            memset(to + row * stride + bytes, engine->is_biased ? 0x80 : 0, (size_t)(padded - bytes));
     }
     return (matrix){to, stride, m->size, strip.rows, strip.columns};
 }
@@ -262,6 +263,9 @@ static const tw_engine *choose_engine(tw_isa isa, tw_scalar scalar, long rows) {
         return has_tiles ? &tw_amx_bf16_engine : &tw_bf16_engine;
     if (scalar == TW_I8 && isa >= TW_ISA_AVX512_VNNI)
         return has_tiles ? &tw_amx_i8_engine : &tw_vnni_engine;
+#elif defined(__aarch64__)
+    if (isa == TW_ISA_NEON_MMLA && (scalar == TW_BF16 || scalar == TW_I8))
+        return scalar == TW_I8 ? &tw_mmla_i8_engine : &tw_mmla_bf16_engine;
 #endif
     (void)rows;
     return scalar == TW_I8 ? routines->i32 : scalar == TW_F64 ? routines->f64 : routines->f32;

@@ -2,11 +2,13 @@
 #ifndef TW_RUNTIME_CPU_LAUNCH_H
 #define TW_RUNTIME_CPU_LAUNCH_H
 
+#include <pthread.h>
 #include <setjmp.h>
 #include <stdatomic.h>
 
 #include "cpu/abi.h"
 #include "runtime/cpu/device.h"
+#include "runtime/lock.h"
 
 /* The programs that one thread starts on. Whoever runs out takes from the others' ranges. */
 typedef struct tw_range {
@@ -14,6 +16,12 @@ typedef struct tw_range {
     int64_t end;
     _Atomic int64_t stalls; /* rounds in which all this thread's programs waited; 0 when it is not at work */
 } tw_range;
+
+enum { TW_PAGE_LOCKS = 128 };
+
+typedef struct tw_page_lock {
+    _Alignas(64) atomic_bool is_held;
+} tw_page_lock;
 
 struct tw_cpu_ranks {
     struct tw_world *world;
@@ -34,6 +42,8 @@ typedef struct tw_cpu_run {
     int64_t stream_bytes; /* a program that stores this much shows that the launch will overflow the cache */
     int64_t batch;        /* programs claimed at once */
     tw_interrupt interrupt;
+    bool is_exclusive;        /* no other launch has atomics */
+    tw_page_lock *page_locks; /* or NULL */
     atomic_bool has_failed;
     _Atomic int64_t finished; /* counted only for a kernel that pauses */
     /* The barrier of all programs: how many are in it, how many are in it or finished, and how often it has opened. */
@@ -66,6 +76,20 @@ void tw_poll(tw_cpu_run *launch);
 bool tw_claim_failure(tw_cpu_run *launch);
 void tw_fail_for_memory(tw_cpu_run *launch, size_t bytes);
 void tw_fail_at(tw_cpu_run *launch, const tw_cpu_site *site, const tw_error *error);
+
+/* ---- atomics.c ---- */
+
+/* The launches of one device that have atomics. */
+typedef struct tw_atomic_users {
+    tw_lock turn;
+    _Atomic pthread_t owner; /* the thread whose launch is exclusive, or 0 */
+    atomic_int sharing;      /* those that are not */
+} tw_atomic_users;
+
+/* Whether the launch is exclusive. It may wait for one that is. */
+bool tw_begin_atomics(tw_atomic_users *users, const tw_cpu_kernel *kernel);
+void tw_end_atomics(tw_atomic_users *users, bool is_exclusive);
+void tw_hold_pages(tw_cpu_context *context, unsigned long begin, unsigned long end);
 
 /* ---- fibers.c ---- */
 

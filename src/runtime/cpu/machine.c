@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -42,10 +43,11 @@ static tw_isa best_x86_set(void) {
 bool tw_machine_runs(tw_isa isa) {
 #if defined(__x86_64__)
     enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
-    return isa != TW_ISA_NEON && isa <= best_x86_set() &&
+    return isa != TW_ISA_NEON && isa != TW_ISA_NEON_MMLA && isa <= best_x86_set() &&
            (isa != TW_ISA_AMX || syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0);
 #elif defined(__aarch64__)
-    return isa <= TW_ISA_NEON;
+    enum { I8MM_AND_BF16 = 3 << 13 };
+    return isa <= ((getauxval(AT_HWCAP2) & I8MM_AND_BF16) == I8MM_AND_BF16 ? TW_ISA_NEON_MMLA : TW_ISA_NEON);
 #else
     return isa == TW_ISA_PORTABLE;
 #endif

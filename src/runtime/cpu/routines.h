@@ -77,6 +77,8 @@ extern const tw_routines tw_portable_routines; /* which are NEON's on AArch64 */
 #ifdef __x86_64__
 extern const tw_routines tw_avx2_routines, tw_avx512_routines;
 extern const tw_engine tw_vnni_engine, tw_bf16_engine, tw_amx_bf16_engine, tw_amx_i8_engine;
+#elif defined(__aarch64__)
+extern const tw_engine tw_mmla_bf16_engine, tw_mmla_i8_engine;
 #endif
 
 const tw_routines *tw_routines_for(tw_isa isa);

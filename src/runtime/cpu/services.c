@@ -1,5 +1,6 @@
 /* services.c: the context that a running program calls back through. */
 #include <dlfcn.h>
+#include <limits.h>
 #include <stdio.h>
 
 #include "runtime/cpu/launch.h"
@@ -122,7 +123,9 @@ tw_program tw_program_for(tw_cpu_run *launch, int thread, char *scratch, char *w
                                     .world = launch->ranks ? launch->ranks->table : NULL,
                                     .serve = launch->ranks ? launch->ranks->serve : NULL,
                                     .resolve = resolve,
-                                    .poll = poll_launch},
+                                    .poll = poll_launch,
+                                    .held_end = launch->is_exclusive && launch->threads == 1 ? ULONG_MAX : 0,
+                                    .hold = launch->page_locks ? tw_hold_pages : NULL},
                         .is_on_caller = thread == 0,
                         .launch = launch,
                         .workspace = workspace};

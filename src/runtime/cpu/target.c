@@ -143,6 +143,8 @@ static bool launch(tw_variant *variant, const tw_argument *arguments, const tw_l
         return false;
     uint32_t grid[3] = {(uint32_t)request->grid[0], (uint32_t)request->grid[1], (uint32_t)request->grid[2]};
     const tw_kernel *kernel = variant->kernel;
+    if (kernel->context->world)
+        tw_cpu_device_expect_peers(kernel->context->cpu);
     if (kernel->rank_needs & TW_USES_WORLD) {
         tw_world *world = tw_find_world(kernel->context, kernel->rank_needs, kernel->function->name, error);
         return world &&

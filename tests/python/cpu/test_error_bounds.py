@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from scipy import special
 
 import tilewright as tw
 import tilewright.language as tl
@@ -54,6 +55,17 @@ BOUNDS = {
     "sin": (tl.sin, np.sin, 2),
     "cos": (tl.cos, np.cos, 2),
     "atan": (libdevice.atan, np.arctan, 2.5),
+    "tan": (libdevice.tan, np.tan, 4),
+    "asin": (libdevice.asin, np.arcsin, 2),
+    "acos": (libdevice.acos, np.arccos, 2),
+    "sinh": (libdevice.sinh, np.sinh, 2),
+    "cosh": (libdevice.cosh, np.cosh, 2),
+    "asinh": (libdevice.asinh, np.arcsinh, 3),
+    "acosh": (libdevice.acosh, np.arccosh, 3),
+    "atanh": (libdevice.atanh, np.arctanh, 3),
+    "log10": (libdevice.log10, np.log10, 2),
+    "erfinv": (libdevice.erfinv, lambda x: np.copysign(special.erfinv(x), x), 2),
+    "erfc": (libdevice.erfc, special.erfc, 4),
     "tanh": (libdevice.tanh, np.tanh, 1.5),
     "erf": (tl.erf, np.vectorize(math.erf), 1.5),
     "rsqrt": (tl.rsqrt, lambda x: 1 / np.sqrt(x), 1.5),
@@ -77,13 +89,17 @@ def test_f64(name):
     assert ulps(run(function, x), reference(x.astype(np.longdouble))) <= 1
 
 
-def test_power():
+@pytest.mark.parametrize(
+    "name, reference, bound",
+    [("pow", np.power, 1.5), ("atan2", np.arctan2, 3), ("hypot", np.hypot, 1.5), ("fmod", np.fmod, 0)],
+)
+def test_two_operands(name, reference, bound):
     x = every_kind(np.float32)
     y = np.random.default_rng(1).permutation(x)
     y[::3] = np.rint(y[::3])
     pairs = np.array(np.meshgrid(SPECIAL, SPECIAL), np.float32).reshape(2, -1)
     x, y = np.concatenate([x, np.abs(x), pairs[0]]), np.concatenate([y, y / 16, pairs[1]])
-    assert ulps(run(libdevice.pow, x, y), x.astype(np.float64) ** y.astype(np.float64)) <= 1.5
+    assert ulps(run(getattr(libdevice, name), x, y), reference(x.astype(np.float64), y.astype(np.float64))) <= bound
 
 
 @tw.jit

@@ -1,5 +1,7 @@
 """Each way in which loops are fused, bounded or made to read memory in place, beside the case that must defeat it."""
 
+import ctypes
+import mmap
 import re
 
 import numpy as np
@@ -310,3 +312,70 @@ def test_dots_on_the_matrix_instructions_of_this_processor(element, total):
     a, b, c = integers(70, 131, dtype=total), integers(131, 83, dtype=total), np.zeros((70, 83), total)
     kernel[(1,)](a, b, c, element)
     np.testing.assert_array_equal(c, a @ b)
+
+
+@tw.jit
+def down_columns(x, sums, running, height, width):
+    j, step = tl.program_id(0) * 32 + tl.arange(0, 32)[:, None], tl.arange(0, 8)[None, :]
+    total = tl.zeros((32, 8), tl.int32)
+    for start in range(0, height, 8):
+        at, inside = (start + step) * width + j, (start + step < height) & (j < width)
+        tile = tl.load(x + at, inside, other=0)
+        total += tile * step
+        tl.store(running + at, tl.cumsum(tile, 1), inside)
+    tl.store(sums + j, tl.sum(total, 1)[:, None], j < width)
+
+
+def test_a_kernel_that_runs_down_columns_is_transposed_whole():
+    x = np.random.default_rng(0).integers(-99, 99, (21, 50), np.int32)
+    sums, running = np.zeros(50, np.int32), np.zeros_like(x)
+    compiled = down_columns[(2,)](x, sums, running, *x.shape)
+    np.testing.assert_array_equal(sums, np.arange(21) % 8 @ x)
+    np.testing.assert_array_equal(running, np.concatenate([x[row : row + 8].cumsum(0) for row in (0, 8, 16)]))
+    assert compiled.asm["c"].count("context->copy(") <= compiled.asm["c"].count("if (__builtin_expect((long)"), "guards"
+
+
+@tw.jit
+def exchange_pairs(x, out, n, DISTANCE: tl.constexpr):
+    i = tl.arange(0, 128)
+    pairs = tl.load(x + i).reshape(64 // DISTANCE, 2, DISTANCE)
+    side, group = tl.arange(0, 2)[None, :, None], tl.arange(0, 64 // DISTANCE)[:, None, None]
+    mixed = tl.sum(pairs * (1 + side), 1, keep_dims=True) + group * tl.arange(0, DISTANCE) - pairs
+    tl.store(out + i, mixed.reshape(128), i >= n)
+
+
+@pytest.mark.parametrize("distance, first", [(1, 0), (4, 3), (32, 0)])
+def test_a_step_of_a_sorting_network(distance, first):
+    x, out = (
+        np.random.default_rng(0).integers(-99, 99, (64 // distance, 2, distance), np.int32),
+        np.zeros(128, np.int32),
+    )
+    if first:
+        exchange_pairs[(1,)](x, out, first, distance)
+    else:
+        assert "running" not in exchange_pairs[(1,)](x, out, 0, distance).asm["c"], "no reduction is left"
+    mixed = x[:, :1] + 2 * x[:, 1:] + np.arange(64 // distance)[:, None, None] * np.arange(distance) - x
+    np.testing.assert_array_equal(out, np.where(np.arange(128) >= first, mixed.ravel(), 0))
+
+
+@tw.jit
+def gather_nearby(x, index, out, stride):
+    i = tl.arange(0, 64)
+    at = tl.load(index + i)
+    tl.store(out + i, tl.load(x + at, at >= 0, other=7))
+    tl.store(out + 64 + i, tl.load(x + i * stride, i < 50, other=7))
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.int32])
+def test_nearby_offsets_read_nothing_beyond_their_page(dtype):
+    room = np.frombuffer(mmap.mmap(-1, 3 * mmap.PAGESIZE), dtype).reshape(3, -1)
+    x, i, out = room[1], np.arange(64), np.zeros(128, dtype)
+    x[:] = np.arange(len(x)) + 100
+    for fence in room[0], room[2]:
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(fence.ctypes.data), mmap.PAGESIZE, 0) == 0
+    for start, stride in (0, 0), (200, 2), (len(x) - 128, 0):
+        for pattern in i ^ 1, i // 2, 2 * i + 1, 127 - i // 3, np.where(i % 5, i // 2, -start - 1), i * 33 % 128:
+            index = np.int32(start + pattern)
+            gather_nearby[(1,)](x, index, out, stride)
+            np.testing.assert_array_equal(out[:64], np.where(index >= 0, x[index], 7))
+            np.testing.assert_array_equal(out[64:], np.where(i < 50, x[i * stride], 7))

@@ -168,3 +168,21 @@ def test_specialisations_in_memory_are_bounded(monkeypatch):
         gc.enable()
     put[(1,)](x, 1)
     assert x[0] == 1
+
+
+@pytest.mark.parametrize("is_gather", [False, True])
+def test_the_c_of_an_unrolled_loop_repeats_no_nest(is_gather):
+    """The C compiler's time grows faster than the length of a function, and a loop's body is most of the text."""
+
+    @tw.jit
+    def total(x, n, COUNT: tl.constexpr, IS_GATHER: tl.constexpr):
+        i, sums = tl.arange(0, 32), 0
+        for j in tl.static_range(COUNT):
+            sums += tl.load(x + ((i * i + j) % n if IS_GATHER else j * n + i), i < n, other=0)
+        tl.store(x + i, sums)
+
+    i, x = np.arange(32), np.arange(3000, dtype=np.int32)
+    expected = sum(np.where(i < 5, (i * i + j) % 5 if is_gather else j * 5 + i, 0) for j in range(500))
+    source = total[(1,)](x, 5, 500, is_gather).asm["c"]
+    np.testing.assert_array_equal(x[:32], expected)
+    assert source.count("load_i32x") + source.count("gather_i") < 300

@@ -1,0 +1,1 @@
+"""Operators as libraries write them for GPUs, on the CPU beside PyTorch."""

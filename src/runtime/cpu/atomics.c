@@ -1,0 +1,72 @@
+/* atomics.c: let a kernel update whole tiles with plain instructions, where nothing else can see the difference.
+ *
+ * A locked instruction takes twenty cycles, for one element or at best four. But a launch that is the only one with
+ * atomics in the process needs none if it has one thread. With more threads, it needs only one for each row: a lock on
+ * the page that the row lies in. Every atomic of such a kernel then takes those locks.
+ *
+ * So launches with atomics take turns, unless one of them may wait for another, which then all use locked instructions.
+ */
+#include <sched.h>
+
+#include "runtime/cpu/launch.h"
+#include "runtime/cpu/machine.h"
+
+enum { PAGE_BITS = 12, SPINS_BETWEEN_YIELDS = 128 };
+
+bool tw_begin_atomics(tw_atomic_users *users, const tw_cpu_kernel *kernel) {
+    /* A signal's handler may launch a kernel in the middle of this thread's own. */
+    bool is_nested = users->owner == pthread_self();
+    if (!is_nested) {
+        tw_acquire(&users->turn);
+        if (kernel->atomics > TW_CPU_LOCKED_ATOMICS && !users->sharing) {
+            users->owner = pthread_self();
+            return true;
+        }
+    }
+    users->sharing++;
+    if (!is_nested)
+        tw_release(&users->turn);
+    return false;
+}
+
+void tw_end_atomics(tw_atomic_users *users, bool is_exclusive) {
+    if (is_exclusive) {
+        users->owner = 0;
+        tw_release(&users->turn);
+    } else {
+        users->sharing--;
+    }
+}
+
+static atomic_bool *lock_of(const tw_cpu_run *launch, unsigned long page) {
+    return &launch->page_locks[page % TW_PAGE_LOCKS].is_held;
+}
+
+/* A program that was abandoned may have left one held, but then the launch has failed. */
+static void take(tw_cpu_run *launch, atomic_bool *lock) {
+    for (int spins = 1; !launch->has_failed; spins++, tw_relax()) {
+        if (!atomic_load_explicit(lock, memory_order_relaxed) &&
+            !atomic_exchange_explicit(lock, true, memory_order_acquire))
+            return;
+        if (spins == SPINS_BETWEEN_YIELDS) {
+            sched_yield();
+            spins = 0;
+        }
+    }
+}
+
+void tw_hold_pages(tw_cpu_context *context, unsigned long begin, unsigned long end) {
+    tw_cpu_run *launch = ((tw_program *)context)->launch;
+    for (unsigned long page = context->held_begin >> PAGE_BITS; page < context->held_end >> PAGE_BITS; page++)
+        atomic_store_explicit(lock_of(launch, page), false, memory_order_release);
+    context->held_begin = context->held_end = 0;
+    if (begin >= end)
+        return;
+    unsigned long first = begin >> PAGE_BITS, last = (end - 1) >> PAGE_BITS;
+    atomic_bool *one = lock_of(launch, first), *other = lock_of(launch, last);
+    take(launch, one < other ? one : other); /* in one order, so that two threads cannot wait for each other */
+    if (one != other)
+        take(launch, one < other ? other : one);
+    context->held_begin = first << PAGE_BITS;
+    context->held_end = (last + 1) << PAGE_BITS;
+}

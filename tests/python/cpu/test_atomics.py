@@ -1,0 +1,65 @@
+"""Atomics on whole tiles lose no update, though most use no locked instruction."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import tilewright as tw
+import tilewright.language as tl
+
+PROGRAMS, WIDTH = 4000, 500
+
+
+@tw.jit
+def add_rows(out, rounds, WIDTH: tl.constexpr, HOW: tl.constexpr):
+    j = tl.arange(0, 512)
+    while HOW == "may wait" and tl.atomic_add(out, 0.0) < 0:
+        pass
+    for turn in range(rounds):
+        row = out + (tl.program_id(0) + turn) % 4 * WIDTH  # rows straddle pages
+        tl.atomic_add(row + (j * 7 % WIDTH if HOW == "scattered" else j), 1.0, j < WIDTH)
+        if HOW == "and scalars":
+            tl.atomic_add(row + 3, tl.atomic_add(row + 3, 1.0) * 0 - 1)
+
+
+@pytest.mark.parametrize("how", ["rows", "scattered", "and scalars"])
+def test_threads_of_one_launch(how):
+    for threads in 1, 4:
+        out = np.zeros(4 * WIDTH, np.float32)
+        add_rows[(PROGRAMS,)](out, 4, WIDTH, how, num_cpu_threads=threads)
+        assert (out == PROGRAMS).all()
+
+
+@pytest.mark.parametrize("other", ["rows", "may wait"])
+def test_launches_from_two_threads(other):
+    out = np.zeros(4 * WIDTH, np.float32)
+
+    def launch(how):
+        for _ in range(20):
+            add_rows[(PROGRAMS // 20,)](out, 40, WIDTH, how, num_cpu_threads=1)
+
+    for how in "rows", other:
+        add_rows[(1,)](out, 0, WIDTH, how)
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(launch, ["rows", other]))
+    assert (out == 20 * PROGRAMS).all()
+
+
+@tw.jit
+def update(out, x, index, ATOMIC: tl.constexpr):
+    i = tl.program_id(0) * 64 + tl.arange(0, 64)
+    ATOMIC(out + tl.load(index + i), tl.load(x + i), i % 3 != 0)
+
+
+@pytest.mark.parametrize(
+    "name, function, dtype",
+    [("max", np.maximum, "i4"), ("min", np.minimum, "u8"), ("max", np.maximum, "f4"), ("xor", np.bitwise_xor, "i8")],
+)
+def test_other_operations_on_one_thread(name, function, dtype):
+    random, live = np.random.default_rng(0), np.arange(256) % 3 != 0
+    x, index = random.integers(-99, 99, 256).astype(dtype), random.integers(0, 40, 256)
+    out, expected = np.full((2, 40), 5, dtype)
+    update[(4,)](out, x, index, getattr(tl, f"atomic_{name}"), num_cpu_threads=1)
+    function.at(expected, index[live], x[live])
+    np.testing.assert_array_equal(out, expected)
