@@ -131,6 +131,9 @@ def install(device: str | None = None) -> None:
         return
     chosen = _installed_device = choose_device(device)
     os.environ.update(child_environment(chosen))
+    if chosen == "cpu":
+        # A program for a GPU takes a large temporary to be free, but here each takes new pages. Ask for huge ones.
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     stand_in_for_triton()
     uses_npu = _real_npu.is_used(chosen)
     if not uses_npu:

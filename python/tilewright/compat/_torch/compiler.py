@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import importlib
 import sys
+import warnings
 from typing import Any
 
 import torch
@@ -29,18 +30,30 @@ def _choose_triton() -> None:
 
 
 def _leave_flex_attention_to_cpp() -> None:
-    """For the CPU, Inductor has it only as such a template."""
+    """For the CPU, Inductor has it only as such a template, which has no backward pass."""
     backend = torch._TorchCompileInductorWrapper
     compile_graph = backend.__call__
 
     @functools.wraps(compile_graph)
     def compile_with_either(self: Any, graph_module: Any, *arguments: Any, **keywords: Any) -> Any:
-        if not any(str(node.target) == "flex_attention" for node in graph_module.graph.nodes):
+        nodes = [node for node in graph_module.graph.nodes if str(node.target) == "flex_attention"]
+        if not nodes:
             return compile_graph(self, graph_module, *arguments, **keywords)
+        if any(node.meta["example_value"][0].requires_grad for node in nodes):
+            warnings.warn("Tilewright runs flex attention with gradients unfused on the CPU", stacklevel=1)
+            return torch._dynamo.lookup_backend("aot_eager")(graph_module, *arguments[:1])
         with importlib.import_module("torch._inductor.config").patch(cpu_backend="cpp", epilogue_fusion=False):
             return compile_graph(self, graph_module, *arguments, **keywords)
 
     backend.__call__ = compile_with_either
+
+
+def _accept_flex_attention(*tensors: Any) -> None:
+    """In place of its check, which refuses gradients on the CPU."""
+
+
+def _allow_flex_gradients() -> None:
+    vars(sys.modules["torch.nn.attention.flex_attention"])["_validate_device"] = _accept_flex_attention
 
 
 def _describe_cuda_as_cpu() -> None:
@@ -101,4 +114,5 @@ def adapt() -> None:
     _leave_flex_attention_to_cpp()
     after_import("torch._inductor.config", _choose_triton)
     after_import("torch._inductor.runtime.hints", _describe_cuda_as_cpu)
+    after_import("torch.nn.attention.flex_attention", _allow_flex_gradients)
     after_import("torch._dynamo", _pretend_to_dynamo)

@@ -125,6 +125,14 @@ def test_a_compiled_module_on_the_host():
 
 
 @pytest.mark.skipif(not os.environ.get("TILEWRIGHT_TEST_LONG"), reason="scripts/test-torch runs this")
+@pytest.mark.filterwarnings("ignore:Tilewright runs flex attention")
+def test_the_gradient_of_flex_attention():
+    x = torch.randn(1, 1, 128, 16, device="cuda", requires_grad=True)
+    results = torch.compile(flex_attention)(x, x.cos(), x), functional.scaled_dot_product_attention(x, x.cos(), x)
+    torch.testing.assert_close(*(torch.autograd.grad(each.sum(), x) for each in results), atol=1e-2, rtol=1e-2)
+
+
+@pytest.mark.skipif(not os.environ.get("TILEWRIGHT_TEST_LONG"), reason="scripts/test-torch runs this")
 def test_programs_that_ask_for_templates():
     layer, x = torch.nn.Linear(64, 64).cuda(), torch.randn(1, 2, 128, 64, device="cuda")
     with torch.no_grad():
