@@ -13,9 +13,11 @@ enum { LARGEST_FACTOR = 1 << 16 };
 
 /* The program_id of which `value` is at most a constant multiple, or NULL. Multiplies `factor` by that constant. */
 static const tw_op *scaled_program_id(const tw_value *value, bool is_exact, int64_t *factor) {
-    for (const tw_op *op = value->op; op && tw_is_scalar(op->results[0]->type, TW_I32); op = op->operands[0]->op) {
+    for (const tw_op *op = value->op; op && !op->results[0]->type.rank; op = op->operands[0]->op) {
         if (op->opcode == TW_OP_PROGRAM_ID)
             return op;
+        if (op->opcode == TW_OP_CAST && tw_is_scalar(op->results[0]->type, TW_I64))
+            continue;
         if (op->opcode == TW_OP_DIV || op->opcode == TW_OP_REM) {
             if (is_exact || op->operands[1]->kind == TW_VALUE_CONSTANT || op->operands[0]->type.rank)
                 return NULL;
@@ -30,11 +32,25 @@ static const tw_op *scaled_program_id(const tw_value *value, bool is_exact, int6
     return NULL;
 }
 
-void tw_find_grid_limits(const tw_function *function, bool only_certain, int32_t limits[3]) {
+/* A flat index in 64 bits cannot wrap, but with a limit it is divided in 32. */
+static bool divides_wide_tiles(const tw_function *function) {
+    TW_WALK (op, function->body)
+        if ((op->opcode == TW_OP_DIV || op->opcode == TW_OP_REM) && op->results[0]->type.rank &&
+            op->results[0]->type.scalar == TW_I64)
+            return true;
+    return false;
+}
+
+void tw_find_grid_limits(const tw_function *function, tw_daring daring, int32_t limits[3]) {
     limits[0] = limits[1] = limits[2] = INT32_MAX;
+    bool only_certain = daring == TW_CERTAIN_LIMITS;
+    bool counts_wide = daring == TW_ALL_LIMITS && divides_wide_tiles(function);
     TW_WALK (op, function->body) {
+        if (op->opcode != TW_OP_MUL || (only_certain && op->parent != function->body))
+            continue;
         int64_t factor = 1;
-        bool counts = op->opcode == TW_OP_MUL && (!only_certain || op->parent == function->body);
+        tw_type type = op->results[0]->type;
+        bool counts = tw_is_scalar(type, TW_I32) || (counts_wide && tw_is_scalar(type, TW_I64));
         const tw_op *source = counts ? scaled_program_id(op->results[0], only_certain, &factor) : NULL;
         if (source)
             limits[source->attributes.axis] =
@@ -44,7 +60,7 @@ void tw_find_grid_limits(const tw_function *function, bool only_certain, int32_t
 
 void tw_limit_grid(tw_function *function) {
     int32_t limits[3];
-    tw_find_grid_limits(function, false, limits);
+    tw_find_grid_limits(function, TW_ALL_LIMITS, limits);
     tw_limit_grid_to(function, limits);
 }
 

@@ -45,8 +45,12 @@ void tw_narrow_offsets(tw_function *function);
 /* Not in the pipeline: the caller must launch no more programs on an axis than tw_find_grid_limits allows. */
 void tw_limit_grid(tw_function *function);
 void tw_limit_grid_to(tw_function *function, const int32_t limits[3]);
-/* With `only_certain`, just the limits beyond which some program's product is sure to wrap. */
-void tw_find_grid_limits(const tw_function *function, bool only_certain, int32_t limits[3]);
+typedef enum tw_daring {
+    TW_CERTAIN_LIMITS, /* beyond which some program's product is sure to wrap */
+    TW_NARROW_LIMITS,  /* and those beyond which one may */
+    TW_ALL_LIMITS      /* and those that only make a 64-bit index fit in 32 bits */
+} tw_daring;
+void tw_find_grid_limits(const tw_function *function, tw_daring daring, int32_t limits[3]);
 
 /* Not in the pipeline: a back end calls these for what its target lacks, and then tw_simplify and
  * tw_remove_dead_code. */

@@ -107,7 +107,7 @@ tw_kernel *tw_kernel_create(tw_context *context, const tw_function *function, co
     kernel->parameter_count = count;
     kernel->word_count = words;
     kernel->rank_needs = tw_rank_needs(function);
-    tw_find_grid_limits(function, options.is_plain, kernel->grid_limits);
+    tw_find_grid_limits(function, options.is_plain ? TW_CERTAIN_LIMITS : TW_ALL_LIMITS, kernel->grid_limits);
     for (int i = 0; i < count; i++)
         kernel->probes[i] = make_probe(tw_function_parameter_type(function, i), options.backend,
                                        options.ignored ? options.ignored[i] : 0);
@@ -146,9 +146,10 @@ bool tw_kernel_could_be_plain(const tw_kernel *kernel) {
     TW_WALK (op, kernel->function->body)
         if (op->opcode == TW_OP_DOT || op->opcode == TW_OP_DOT_SCALED)
             return false;
-    int32_t limits[3];
-    tw_find_grid_limits(kernel->function, true, limits);
-    return memcmp(limits, kernel->grid_limits, sizeof limits) == 0;
+    int32_t certain[3], narrow[3];
+    tw_find_grid_limits(kernel->function, TW_CERTAIN_LIMITS, certain);
+    tw_find_grid_limits(kernel->function, TW_NARROW_LIMITS, narrow);
+    return memcmp(certain, narrow, sizeof certain) == 0;
 }
 
 bool tw_kernel_calls_extern(const tw_kernel *kernel) {

@@ -189,3 +189,17 @@ def test_a_flat_index_taken_apart(target, width, index_type):
     assert (out[:, width:] == -1).all()
     if width % 16 == 0:
         assert set(re.findall(r"st\.global\.(\S+)", compiled.asm["ptx"])) == {"v4.b32"}
+
+
+def test_a_wide_flat_index_is_divided_in_32_bits_only_while_it_fits(target):
+    @tilewright.jit
+    def kernel(out, width, height):
+        if tl.program_id(0) == tl.num_programs(0) - 1:
+            i = tl.program_id(0).to(tl.int64) * 65536 + tl.arange(0, 32)
+            tl.store(out + tl.arange(0, 32), i // width % height * width + i % width)
+
+    for programs in (3, 2**15, 2**16 + 2):
+        out, i = np.zeros(32, np.int64), (programs - 1) * 65536 + np.arange(32)
+        compiled = target.run(kernel, (programs,), out, 7, 1001)
+        np.testing.assert_array_equal(out, i % 7007)
+        assert programs > 2**15 or set(divisions(compiled)) == {"u32"}
