@@ -187,19 +187,20 @@ static tw_type result_type(const tw_op *op, tw_type yielded) {
     return tw_with_shape(yielded, op->opcode == TW_OP_REDUCE ? tw_without_axis(shaped, op->attributes.axis) : shaped);
 }
 
+static bool is_used_in(const tw_region *region, const tw_value *value) {
+    TW_WALK (op, region)
+        for (int index = 0; index < op->operand_count; index++)
+            if (op->operands[index] == value)
+                return true;
+    return false;
+}
+
 /* A combiner works on scalars, but may make a tile only to ask for its type, as PyTorch's helpers do. */
-static void drop_unused_tiles(tw_function *function, tw_region *combiner) {
-    int *uses = NULL;
+static void drop_unused_tiles(tw_region *combiner) {
     for (tw_op *op = combiner->last, *previous; op; op = previous) {
         previous = op->previous;
-        if (!tw_op_has(op, TW_OP_IS_PURE) || !op->results[0]->type.rank)
-            continue;
-        uses = uses ? uses : tw_count_uses(function);
-        if (uses[op->results[0]->id])
-            continue;
-        for (int index = 0; index < op->operand_count; index++)
-            uses[op->operands[index]->id]--;
-        tw_remove(op);
+        if (tw_op_has(op, TW_OP_IS_PURE) && op->results[0]->type.rank && !is_used_in(combiner, op->results[0]))
+            tw_remove(op);
     }
 }
 
@@ -224,7 +225,7 @@ static void end_region(tw_builder *builder, tw_value *const *yields, int count, 
         values[count - 1] = as_condition(builder, values[count - 1]);
     tw_emit_op(&builder->cursor, TW_OP_YIELD, values, count, NULL);
     if (!skipped && !extra)
-        drop_unused_tiles(builder->cursor.function, op->regions[0]);
+        drop_unused_tiles(op->regions[0]);
     close_op(builder);
 }
 

@@ -54,9 +54,16 @@ static bool same_op(const tw_op *first, const tw_op *second) {
 /* An equal, earlier op's result; or NULL, and this op is remembered. */
 static tw_value *find_twin(simplifier *self, tw_op *op) {
     entry **bucket = &self->buckets[hash_of(op) & self->mask];
-    for (entry *known = *bucket; known; known = known->next)
-        if (same_op(known->op, op) && tw_region_encloses(known->op->parent, op->parent))
-            return known->op->results[0];
+    for (entry **link = bucket; *link; link = &(*link)->next) {
+        tw_op *known = (*link)->op;
+        if (!same_op(known, op))
+            continue;
+        if (tw_region_encloses(known->parent, op->parent))
+            return known->results[0];
+        /* Its region is finished, so this op takes its place. Or else a thousand like loops would make a long chain. */
+        *link = (*link)->next;
+        break;
+    }
     entry *added = TW_NEW(self->function->arena, entry, 1);
     *added = (entry){op, *bucket};
     *bucket = added;

@@ -89,6 +89,40 @@ def test_beyond_the_limits(tmp_path, target, body, complaint):
         launch(tmp_path, target, body)
 
 
+def nested(depth, before, after):
+    """Loops `depth` deep, with a line before each and another at its end."""
+    heads = [f"{'  ' * d}{before.format(d=d)}\n{'  ' * d}for i{d} in range(n):\n" for d in range(depth)]
+    tails = [f"{'  ' * (d + 1)}{after.format(d=d)}\n" for d in reversed(range(depth))]
+    return "".join([*heads, f"{'  ' * depth}WALKS\n", *tails])
+
+
+@pytest.mark.targets("cpu")
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("pass", "if i{d} == 3: break"),
+        ("pass", "if i{d} == 3: return"),
+        ("a{d} = 0", "a{d} += tl.arange(0, 2)"),
+        ("a{d} = [n]", "a{d}.append(a{d}.pop() + 1)"),
+    ],
+)
+def test_nested_loops_do_not_multiply_their_walks(tmp_path, target, monkeypatch, before, after):
+    walks = []
+    monkeypatch.setattr(tl, "count_walk", lambda: walks.append(1), raising=False)
+    body = nested(12, before, after).replace("WALKS", "tl.count_walk(); tl.store(out, 1)")
+    assert launch(tmp_path, target, body) == 1
+    assert len(walks) <= 4 * 12
+
+
+@pytest.mark.targets("cpu")
+def test_types_that_never_settle_in_time(tmp_path, target, monkeypatch):
+    monkeypatch.setattr("tilewright._frontend.loops._MAX_WALKS", 16)
+    names = [f"a{number}" for number in range(20)]  # each walk takes the tile one name further
+    body = f"{' = '.join(names)} = 0\nfor _ in range(n): {', '.join(names)} = {', '.join(names[1:])}, tl.arange(0, 2)"
+    with pytest.raises(CompilationError, match="too many steps to settle"):
+        launch(tmp_path, target, body)
+
+
 def test_nesting_when_python_allows_more(tmp_path, target):
     usual = sys.getrecursionlimit()
     sys.setrecursionlimit(5000)

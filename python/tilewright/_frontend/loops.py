@@ -76,8 +76,8 @@ class Looper(Brancher):
             compilation.walks += outer_walks
             if compilation.walks > _MAX_WALKS:
                 raise ValueError(
-                    "too many nested loops change the types of their variables; "
-                    "give those their types and shapes before the loops, as with tl.zeros"
+                    "the types of these loops' variables take too many steps to settle; "
+                    "give them their types and shapes before the loops, as with tl.zeros"
                 )
 
         try:
