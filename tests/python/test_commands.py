@@ -82,4 +82,4 @@ def test_dumps_carry_the_lines_of_the_kernel(tmp_path):
     assert f'#line 8 "{script}"' in stages["c"].read_text()
     if shutil.which("objdump"):  # which reads the table that gdb and perf do
         table = subprocess.run(["objdump", "--dwarf=decodedline", stages["so"]], capture_output=True, text=True)
-        assert re.search(r"a script\.py +8 +0x", table.stdout)
+        assert {"8"} <= set(re.findall(r"a script\.py +(\d+) +0x", table.stdout)) <= {"6", "7", "8"}

@@ -1,4 +1,5 @@
 /* kernel.c: the frame of the C file: its prelude, the outlined nests, the kernel's function and its descriptor. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "cpu/emit/writer.h"
@@ -64,6 +65,26 @@ static void write_parameters(tw_writer *writer, const tw_region *body) {
     }
 }
 
+/* C counts on from a `#line`, which would give the later lines of a step to the statements below it. So each says its
+ * number again. */
+static const char *hold_line_numbers(tw_arena *arena, const char *source) {
+    tw_text held = {.arena = arena};
+    long number = 0;
+    for (bool is_numbered = false; *source;) {
+        int length = (int)strcspn(source, "\n");
+        const char *text = source + strspn(source, " ");
+        bool is_directive = strncmp(text, "#line ", 6) == 0;
+        if (is_directive)
+            number = strtol(text + 6, NULL, 10);
+        else if (number && !is_numbered)
+            tw_append(&held, "#line %ld\n", number);
+        tw_append(&held, "%.*s\n", length, source);
+        is_numbered = is_directive;
+        source += length + (source[length] != 0);
+    }
+    return held.data;
+}
+
 const char *tw_cpu_emit(const tw_cpu_plan *plan) {
     const tw_function *function = plan->function;
     tw_arena *arena = function->arena;
@@ -83,5 +104,5 @@ const char *tw_cpu_emit(const tw_cpu_plan *plan) {
               "}\n\nconst struct tw_cpu_kernel " TW_CPU_KERNEL_SYMBOL " = {run, %lld, %lld, %d, %d, %s, %d};\n",
               (long long)plan->scratch_bytes, (long long)tw_program_cycles(function), writer.multiplies, writer.pauses,
               tw_quoted(&writer, function->name), plan->atomics);
-    return source.data;
+    return plan->options->with_lines ? hold_line_numbers(arena, source.data) : source.data;
 }
