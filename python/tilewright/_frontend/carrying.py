@@ -74,17 +74,26 @@ def _reads(node: ast.AST) -> bool:
     return isinstance(node, ast.AugAssign) or (isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load))
 
 
+def _is_replaced(template: Any, before: Any, after: Any) -> bool:
+    """Whether a trip that had no value of a name has left it one, which the loop does not yet carry."""
+    return isinstance(template, Undefined) and isinstance(before, Undefined) and not isinstance(after, Undefined)
+
+
 class Carried:
     """The variables that a loop carries: their values before it, and their templates."""
 
-    def __init__(self, loop: Loop, outer: dict[str, Any], form: str, hidden: dict[str, Any]) -> None:
+    def __init__(self, loop: Loop, outer: dict[str, Any], form: str, hidden: dict[str, Any], is_entered: bool) -> None:
+        """The loop has the `form` of a "for" or a "repeat". `is_entered` says that it is known to run a trip."""
         self._compilation, self._usage, self._outer = current(), Usage.of(loop), outer
         self._join = Join(converts=self._compilation.is_thorough)
-        self._lessons: dict[Hashable, Any] = self._compilation.lessons.setdefault((loop, form), {})
+        self._lessons: dict[Hashable, Any] = self._compilation.lessons.setdefault((loop, form, is_entered), {})
         names = list(self._usage.assigned)
         names += map(bound_flag, self._usage.assigned) if self._compilation.debug else ()
         self.initial = {name: outer[name] for name in names if name in outer} | hidden
         self.templates = {name: guess_for(value) for name, value in self.initial.items()}
+        self._is_entered = is_entered
+        # The names whose values before the loop cannot join those that it gives them, and that every trip replaces.
+        self._replaced: dict[str, Undefined] = {}
         self.leaves_early = self.resizes_list = False
         self._literals: list[tensor] = []
         self._list_changes = self._compilation.list_changes
@@ -100,7 +109,9 @@ class Carried:
     def _recall(self) -> bool:
         if (lesson := self._lessons.get(self._situation())) is None:
             return False
-        self.leaves_early, templates, added = lesson
+        self.leaves_early, templates, added, replaced = lesson
+        self._replaced = dict(replaced)
+        self.initial.update(dict.fromkeys(replaced, ANYTHING))
         for name, template in templates.items():
             if name in self.initial:
                 self.templates[name] = refit(template, self.initial[name])
@@ -114,7 +125,7 @@ class Carried:
         """Before the loop is walked again."""
         self._is_guess = False
         added = {name: value for name, value in self.initial.items() if value is ANYTHING or type(value) is bool}
-        self._lessons[self._situation()] = self.leaves_early, dict(self.templates), added
+        self._lessons[self._situation()] = self.leaves_early, dict(self.templates), added, dict(self._replaced)
 
     # ---- Entering and leaving ----
 
@@ -139,7 +150,7 @@ class Carried:
             if type(value) is tensor and value._literal is not None:
                 argument._literal = value._literal
                 self._literals.append(argument)
-        return self.unflatten(arguments)
+        return self.unflatten(arguments) | self._replaced
 
     # ---- Learning ----
 
@@ -152,7 +163,7 @@ class Carried:
                 self.add(name, before[name], guess_for(before[name]))
         self._join.chooses_lists = False
         for name, template in self.templates.items():
-            if not isinstance(template, Undefined) and before[name] is not after[name]:
+            if not isinstance(template, Undefined) and (before[name] is not after[name] or name in self._replaced):
                 wider = self.templates[name] = self._widen(name, before[name], after[name])
                 changed = changed or isinstance(wider, Undefined) or slot_types(wider) != slot_types(template)
         # Which list a name holds matters inside the loop only if the loop changes one.
@@ -161,6 +172,8 @@ class Carried:
     def _widen(self, name: str, before: Any, after: Any) -> Any:
         if isinstance(after, Undefined):
             return Undefined(after.reason)
+        if name in self._replaced:
+            return slots_for(after)
         try:
             return self._join.widen(self.templates[name], self.initial[name], before, after)
         except Mismatch as mismatch:
@@ -172,18 +185,25 @@ class Carried:
                 f"{mismatch.second}{why or mismatch.why}"
             )
 
-    def keep_alive(self, after: dict[str, Any], mentions: collections.Counter[str], outer: set[str]) -> bool:
-        """Carry the names that are first bound in the loop and that the rest of the function, which has `mentions`,
-        may read, but for those that have meant an `outer` variable. Returns whether there are new ones."""
-        count = len(self.templates)
+    def keep_alive(
+        self, before: dict[str, Any], after: dict[str, Any], mentions: collections.Counter[str], outer: set[str]
+    ) -> bool:
+        """Carry out of the loop the names that it binds and that the rest of the function, which has `mentions`, may
+        read; but not those that have meant an `outer` variable. Returns whether there are new ones."""
+        earlier = dict(self.templates)
         for name in self._usage.assigned:
-            is_new = name in after and name not in self.templates and name not in outer
-            if is_new and mentions[name] > self._usage.mentions[name]:
-                value = after[name].sample if isinstance(after[name], Undefined) else after[name]
-                self.add(name, ANYTHING, after[name] if value is ANYTHING else slots_for(value))
+            if name not in after or name in outer or mentions[name] == self._usage.mentions[name]:
+                continue
+            value = after[name]
+            if name not in self.templates:
+                sample = value.sample if isinstance(value, Undefined) else value
+                self.add(name, ANYTHING, value if sample is ANYTHING else slots_for(sample))
                 if self._compilation.debug:
                     self.add(bound_flag(name), False, Slot(int1))
-        return len(self.templates) > count
+            elif self._is_entered and _is_replaced(self.templates[name], before.get(name), value):
+                self._replaced[name] = before[name]
+                self.add(name, ANYTHING, slots_for(value))
+        return any(template is not earlier.get(name, ANYTHING) for name, template in self.templates.items())
 
     @property
     def first_bound(self) -> list[str]:

@@ -58,7 +58,7 @@ def build_kernel(
         )
     except CompilationError as error:
         hide_our_frames(error)
-        raise
+        raise error
 
 
 def hide_our_frames(error: BaseException) -> None:
@@ -112,6 +112,7 @@ def _build(
         return None
     finally:
         active.reset(token)
+        compilation.walker = None  # or the builder's memory would wait for the collector of cycles
         for show in compilation.printed:
             show()
 

@@ -96,7 +96,7 @@ class Looper(Brancher):
     def _learn(self, carried: Carried, before: dict[str, Any]) -> bool:
         changed = carried.learn(before, self.names, self.list_holders)
         if self.compilation.is_thorough:
-            changed |= carried.keep_alive(self.names, self._mentions, self.outer_names)
+            changed |= carried.keep_alive(before, self.names, self._mentions, self.outer_names)
         return changed
 
     # ---- `for` ----
@@ -107,7 +107,8 @@ class Looper(Brancher):
         target, outer = node.target.id, self.names
         if not self.compilation.is_thorough or self._mentions[target] == Usage.of(node).mentions[target]:
             outer[target] = Undefined(f"'{target}' is not defined after the run-time loop that it is the index of")
-        carried, bounds = Carried(node, outer, "for", {}), (loop.start, loop.end, loop.step)
+        bounds = loop.start, loop.end, loop.step
+        carried = Carried(node, outer, "for", {}, is_entered=bool(_known_range(bounds)))
         with self._attempts(node, carried) as drop:
             while True:
                 self.locate(node)
@@ -126,7 +127,7 @@ class Looper(Brancher):
                     outer.update(carried.unflatten(self.builder.end(carried.flatten(self.names))))
                     self.names, self.path = outer, Path()
                     return loop.end_loop(leaves_early=False)
-                must_unroll = carried.resizes_list and self.compilation.is_thorough and _are_known(bounds)
+                must_unroll = carried.resizes_list and self.compilation.is_thorough and _known_range(bounds) is not None
                 if must_unroll:
                     carried.leaves_early, carried.templates = False, {}
                 drop()
@@ -162,7 +163,7 @@ class Looper(Brancher):
 
     def run_while(self, node: ast.While) -> None:
         if _assigns(node.test):
-            return self._repeat(node, lambda: True, functools.partial(self._test_and_run, node), LoopOptions())
+            return self._repeat_while(node, True, lambda: True, lambda: self._test_and_run(node), LoopOptions())
 
         def test() -> Any:
             with self.frozen():
@@ -193,24 +194,25 @@ class Looper(Brancher):
     ) -> None:
         first_bound: list[str] = []
 
+        def repeat() -> None:
+            hidden = {_INDEX: self.names[_INDEX]} if isinstance(node, ast.For) else {}
+            carried = Carried(node, self.names, "repeat", hidden, is_entered=entered is True)
+            self._repeat(node, carried, test, trip, options)
+            first_bound.extend(carried.first_bound)
+
         def skip() -> None:
             self.names.update(dict.fromkeys(first_bound, ANYTHING))
             if self.compilation.debug:
                 self.names.update(dict.fromkeys(map(bound_flag, first_bound), False))
 
         self.locate(node)
-        self.when(entered, lambda: self._repeat(node, test, trip, options, first_bound), Path(), skip)
+        entered = decide(entered)
+        self.when(entered, repeat, Path(), skip)
 
     def _repeat(
-        self,
-        node: Loop,
-        test: Callable[[], Any],
-        trip: Callable[[], None],
-        options: LoopOptions,
-        first_bound: list[str] | None = None,
+        self, node: Loop, carried: Carried, test: Callable[[], Any], trip: Callable[[], None], options: LoopOptions
     ) -> None:
         outer = self.names
-        carried = Carried(node, outer, "repeat", {_INDEX: outer[_INDEX]} if isinstance(node, ast.For) else {})
         with self._attempts(node, carried) as drop:
             while True:
                 self.locate(node)
@@ -239,8 +241,6 @@ class Looper(Brancher):
             running = False
         outer.update(results)
         self.names, self.path = outer, Path(running, running, running, result)
-        if first_bound is not None:
-            first_bound += carried.first_bound
 
     def _test_again(self, looping: Flag, test: Callable[[], Any]) -> tuple[Flag, bool]:
         """Whether to run another trip, and whether only a jump can end the loop."""
@@ -255,5 +255,6 @@ class Looper(Brancher):
         return self.builder.end_if([to_tensor(again)], [to_tensor(False)])[0], again is True
 
 
-def _are_known(bounds: Iterable[Any]) -> bool:
-    return all(to_tensor(bound)._folded is not None for bound in bounds)
+def _known_range(bounds: Iterable[Any]) -> range | None:
+    known: list[Any] = [bound._folded if isinstance(bound, tensor) else bound for bound in bounds]
+    return range(*known) if all(isinstance(bound, int) for bound in known) and known[2] else None

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import re
+import string
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -47,6 +49,20 @@ def format_value(value: Any, specification: str = "") -> str:
         items = [piece for item in value for piece in (", ", format_value(item))]
         return concatenate(["(", *items[1:], ")"])
     return value if type(value) is Formatted and not specification else format(value, specification)
+
+
+def format_string(template: str, /, *args: Any, **kwargs: Any) -> str:
+    """`str.format`."""
+    if not is_run_time((*args, *kwargs.values())):
+        return template.format(*args, **kwargs)
+    formatter, pieces, numbers = string.Formatter(), [], itertools.count()
+    for text, name, specification, conversion in formatter.parse(template):
+        pieces.append(text)
+        if name is not None:
+            value, _ = formatter.get_field(f"{next(numbers)}{name}" if name[:1] in ".[" else name, args, kwargs)
+            value = value if is_run_time(value) else formatter.convert_field(value, conversion)
+            pieces.append(format_value(value, specification or ""))
+    return concatenate(pieces)
 
 
 def _conversion(field: Field) -> tuple[str, tensor]:
@@ -94,3 +110,6 @@ def python_print(*args: Any, sep: str | None = None, flush: bool = True, hex: bo
         return device_print(*args, hex=hex)
     text = concatenate([piece for each in args for piece in (sep, format_value(each))][1:])
     return _print_formatted(text) if type(text) is Formatted else current().builder.print(text, (), False)
+
+
+python_print.__qualname__ = "print"  # in the complaint about a keyword

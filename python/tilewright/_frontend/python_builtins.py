@@ -12,7 +12,7 @@ from .context import current
 from .conversions import as_mask, to_tensor
 from .dtypes import float32, int32
 from .iterators import RunTimeRange
-from .printing import python_print
+from .printing import format_string, format_value, python_print
 from .values import constexpr, is_run_time, tensor, type_of, unwrap
 
 _MISSING = object()
@@ -47,6 +47,8 @@ def device_assert(cond: Any, msg: str = "", mask: Any = None) -> None:
 
 
 def get_attribute(value: Any, name: str, default: Any = _MISSING) -> Any:
+    if type(value) is str and name == "format":
+        return functools.partial(format_string, value)
     try:
         return unwrap(getattr(value, name))
     except AttributeError:
@@ -75,7 +77,7 @@ def _is_instance(value: Any, kinds: Any) -> bool:
     return isinstance(value, tuple if kinds is list else kinds)
 
 
-def _convert(kind: type, apply: Callable[[tensor], tensor]) -> Callable[..., Any]:
+def _convert(kind: type, apply: Callable[[tensor], Any]) -> Callable[..., Any]:
     return lambda *args: apply(args[0]) if args and isinstance(args[0], tensor) else kind(*args)
 
 
@@ -88,6 +90,7 @@ REPLACEMENTS: dict[Any, Any] = {
     getattr: get_attribute,
     hasattr: _has_attribute,
     isinstance: _is_instance,
+    str: _convert(str, format_value),
     bool: _convert(bool, as_mask),
     int: _convert(int, lambda x: x if x.dtype.is_int() and not x.dtype.is_bool() else x.to(int32)),
     float: _convert(float, lambda x: x if x.dtype.is_floating() else x.to(float32)),

@@ -14,7 +14,7 @@ from .logic import decide
 from .loops import Looper
 from .python_builtins import device_assert
 from .structure import Undefined
-from .values import unwrap
+from .values import List, unwrap
 
 
 class Walker(Looper):
@@ -97,9 +97,12 @@ class Walker(Looper):
 
     def _run_Delete(self, node: ast.Delete) -> None:
         for target in node.targets:
-            if not isinstance(target, ast.Name):
-                raise self.unsupported(target, "`del` on anything but a name")
-            self.names[target.id] = Undefined(f"'{target.id}' is not defined after `del`")
+            if isinstance(target, ast.Name):
+                self.names[target.id] = Undefined(f"'{target.id}' is not defined after `del`")
+            elif isinstance(target, ast.Subscript) and type(items := self.evaluate(target.value)) is List:
+                self.list_method(items, "__delitem__")(self.evaluate(target.slice))
+            else:
+                raise self.unsupported(target, "`del` on anything but a name or the items of a list")
 
     def _run_Assert(self, node: ast.Assert) -> None:
         test = self.truth_of(node.test)

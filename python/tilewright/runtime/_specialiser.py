@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import sys
 import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -222,6 +223,8 @@ class Specialiser:
                 entry = self._pinned_entry(entries, device) or self._new_entry(entries, given, device)
             except CompilationError as error:
                 hide_our_frames(error)
+                if sys.version_info < (3, 11):  # where a bare `raise` would put them back
+                    raise error
                 raise
         entry = self.table[key] = entry._replace(guards=entry.watched.current())
         if len(self.table) > MOST_SPECIALISATIONS:

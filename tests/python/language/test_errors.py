@@ -28,7 +28,7 @@ def kernel(p, read_only: tl.const, n):
 MISTAKES = [
     ("y = 1 + $missing", "'missing' is not defined"),
     ("y = $tl.no_such_function(x)", "has no attribute 'no_such_function'"),
-    ("y = $tl.load(p, maks=None)", "unexpected keyword argument 'maks'; did you mean 'mask'?"),
+    ("y = $tl.load(p, maks=None)", "id you mean 'mask'?"),  # Python 3.13 says so itself, with a capital
     ("y = $x + tl.arange(0, 4)", "8"),
     ("y = $x & 1", "invalid operands of type"),
     ("y = $x + 'text'", "expected a tensor or a number"),
@@ -77,6 +77,8 @@ MISTAKES = [
     ("y = $i.to(tl.uint8) if n > 0 else 256", "256 does not fit uint8"),
     ("for k in range(n): y = $y + 1", "'y' is not defined yet"),
     ("for k in range(n): x = $x[1:]", "Loop-carried variable x"),
+    ("for k in range(n): x = i[1:]\nz = $x", "Loop-carried variable x"),
+    ("for k in range(2):\n  if k == n: x = i[1:]\nz = $x", "Mismatched type for x"),
     ("y = []\nfor k in range(n): $y.append(x)", "only in a loop with constant bounds"),
     ("y = []\nif n > 0: y.append(x)\nz = $y", "a list of length 1"),
     ("a = [x]\nb = a if n > 0 else [i]\nb[0] = x + 1\nz = $a", "may have been changed through another name"),
@@ -87,7 +89,7 @@ MISTAKES = [
     ("y = $tl.summ(x)", "did you mean 'sum'?"),
     ("y = $tl.log1p(x)", "did you mean 'math.log1p'?"),
     ("y = $x.astype(tl.int8)", "did you mean 'to'?"),
-    ("y = $tl.sum(x, 0, keepdims=True)", "did you mean 'keep_dims'?"),
+    ("y = $tl.sum(x, 0, keepdims=True)", "id you mean 'keep_dims'?"),
     ("y = $tl.atomic_add(p, 1, sem='relax')", "did you mean 'relaxed'?"),
     ("$for k in range(0.5): pass", "scalar ints"),
     ("$for k in x: pass", "cannot be unpacked or iterated"),
@@ -151,7 +153,7 @@ def test_a_traceback_has_only_the_users_frames(monkeypatch):
         return re.findall(r", in (\w+)\n", "".join(traceback.format_exception(caught.value)))
 
     assert functions_in_the_traceback()[:2] == ["plain", "functions_in_the_traceback"]
-    assert len(functions_in_the_traceback()) <= 3  # Python 3.10 puts back the frame that raises again
+    assert len(functions_in_the_traceback()) <= 3  # Python 3.10 keeps the frame that raises again
     monkeypatch.setenv("TRITON_FRONT_END_DEBUGGING", "1")
     assert "build_kernel" in functions_in_the_traceback()
 

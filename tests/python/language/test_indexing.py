@@ -120,6 +120,8 @@ def methods(x, n):
     items.extend([x + 9, x - 9])
     items.insert(1, items.pop() + items.pop(0))
     items.reverse()
+    items += [x, x]
+    del items[-2]
     items[1:3] = [items[2]]
     return *items, len(items) * n
 

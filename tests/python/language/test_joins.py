@@ -140,6 +140,24 @@ def test_a_loop_keeps_what_it_binds(check):
     )
 
 
+def test_a_loop_that_certainly_runs_may_give_a_name_another_shape(check):
+    @tw.jit
+    def function(x, c):
+        counted = left = x[:2]
+        if c > 0:
+            sometimes = c
+        for k in range(3):
+            counted = sometimes = x + k
+        while True:
+            left = x * c
+            if (c := c - 1) < 3:
+                break
+        return counted, sometimes, left
+
+    x = np.int32([1, 2, 3])
+    check(function, (x, np.int32(5)), (x + 2, x + 2, x * 3))
+
+
 @pytest.mark.targets("cpu")
 @pytest.mark.parametrize("kind", ["for", "while", "index", "nested"])
 def test_debug_mode_stops_at_a_name_that_no_trip_bound(evaluate, kind):

@@ -194,11 +194,13 @@ def test_an_f_string_prints_its_values_through_sys_stdout(evaluate, capsys):
         tl.static_print(label)
         print(f"x={x}", "beside", (n, x > 1), sep=" ~ ")
         tl.device_print("plain", n)
+        print("{} and {k!r}, ".format(n, k="k") + str(n + 1))
         return x
 
     evaluate(function, np.int32(42), np.float16([0.5, 2]), num_warps=1)
     assert sorted(capsys.readouterr().out.splitlines()) == [
         "n=int32[]",
+        "pid (0, 0, 0) 42 and 'k', 43",
         "pid (0, 0, 0) idx () plain: 42",
         "pid (0, 0, 0) idx (0) x=0.5 ~ beside ~ (42, 0)",
         "pid (0, 0, 0) idx (1) x=2 ~ beside ~ (42, 1)",
