@@ -10,9 +10,13 @@ int tw_find_slot(const binder_object *binder, PyObject *name) {
     Py_XDECREF(answer);
     if (is_dialect_option) /* the last slot holds them all */
         return binder->slot_count - 1;
-    if (!PyErr_Occurred())
-        PyErr_Format(PyExc_KeyError, "Keyword argument %S was specified but unrecognised: %U() has no such parameter",
-                     name, binder->name);
+    PyObject *question = PyErr_Occurred() ? NULL : PyTuple_Pack(2, name, binder->slot_names);
+    PyObject *advice = question ? tw_ask_python("suggest_keyword", question) : NULL;
+    if (advice)
+        PyErr_Format(PyExc_KeyError, "Keyword argument %S was specified but unrecognised: %U() has no such parameter%S",
+                     name, binder->name, advice);
+    Py_XDECREF(question);
+    Py_XDECREF(advice);
     return -1;
 }
 

@@ -15,6 +15,7 @@ from typing import Any
 from tilewright import _core
 from tilewright._frontend import KnownInteger, dialects, dtypes
 from tilewright._frontend.constants import key_of_constant as key_of_constant
+from tilewright._frontend.suggestions import did_you_mean
 from tilewright._frontend.values import constexpr, like
 from tilewright.language import tensor_descriptor_type
 from tilewright.tools.tensor_descriptor import TensorDescriptor
@@ -95,6 +96,11 @@ def convert(value: Any) -> tuple[int, Any]:
 def is_dialect_option(name: str) -> bool:
     """Whether a launch may give this keyword, which is neither a parameter nor an option of ours."""
     return name in (_npu.dialect() if _npu.is_enabled() else dialects.selected).ignored_options
+
+
+def suggest_keyword(question: tuple[Any, tuple[str, ...]]) -> str:
+    """For a keyword that is not among these."""
+    return did_you_mean(str(question[0]), question[1])
 
 
 def default_device() -> int:

@@ -27,6 +27,7 @@ def four():
         ((2, 4, 9), {}, TypeError, r"scale\(\) takes 4 positional arguments but 5 were given"),
         ((2,), {"factor": 2}, TypeError, r"multiple values for argument 'factor'"),
         ((2,), {"BLOCK": 2}, KeyError, r"Keyword argument BLOCK was specified but unrecognised"),
+        ((2,), {"num_warp": 2}, KeyError, r"did you mean 'num_warps'"),
         (({},), {}, TypeError, r"argument 'factor' of scale\(\): a kernel cannot take dict"),
         ((1j,), {}, TypeError, r"cannot take complex"),
         ((2**64,), {}, OverflowError, r"argument 'factor' of scale\(\): an integer must fit in 64 bits"),
