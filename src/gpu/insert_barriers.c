@@ -8,6 +8,8 @@
  * hazards.h says which pairs conflict. Tensor cores and TMA see memory through the async proxy, so what the threads
  * write for them also needs a fence before that barrier. Needs allocated buffers.
  */
+#include <string.h>
+
 #include "gpu/hazards.h"
 #include "gpu/lifetimes.h"
 
@@ -58,13 +60,15 @@ static void add_barrier(inserter *self, pending_set *set, tw_op *before, tw_amon
     pass_barrier(set, among);
 }
 
+/* A dot's two factors may lie in one buffer, and still be divided among the warps in different ways. */
 static void add_pending(const inserter *self, pending_set *set, pending added) {
     for (pending *known = set->items; known && known < set->items + set->count; known++) {
         const tw_memory_access *access = &known->access;
         if (access->kind == added.access.kind &&
             (access->kind == TW_ACCESS_ANY_GLOBAL ||
              (access->op == added.access.op && access->allocation == added.access.allocation &&
-              (!tw_is_mma(access->op) || !access->is_per_warp)))) {
+              access->is_per_warp == added.access.is_per_warp &&
+              !memcmp(access->warp_offsets, added.access.warp_offsets, sizeof access->warp_offsets)))) {
             known->is_ordered_in_warp &= added.is_ordered_in_warp;
             return;
         }
