@@ -55,8 +55,10 @@ def test_random_kernels(tester):
 
 
 @pytest.mark.parametrize("target", ["cpu", "gpu"])
-def test_replicated_kernels(target, monkeypatch):
+def test_replicated_kernels(target, monkeypatch, missing_tool):
     """With the emulator as its driver, the code for a GPU's memory runs here too."""
+    if target == "gpu" and not trial.find_emulator():
+        missing_tool("the emulator is not built")
     monkeypatch.setenv("TILEWRIGHT_CUDA_DRIVER", str(trial.find_emulator()))
     cases = [generate(seed, "mixed") for seed in range(1, 9)]
     assert any(case.grid[2] > 1 for case in cases)  # replicas share this axis

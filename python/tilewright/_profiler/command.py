@@ -51,8 +51,6 @@ def _run_under_triton(command: Sequence[str], environment: Mapping[str, str], fo
     environment = _recording(environment, "triton", folder, compares=True)
     if environment["TILEWRIGHT_DEVICE"] == "cpu":
         environment["TRITON_INTERPRET"] = "1"
-    else:
-        del environment["TORCHINDUCTOR_TRITON_DISABLE_DEVICE_DETECTION"]
     print("tilewright: running the program again, under Triton", file=sys.stderr, flush=True)
     with (folder / "output").open("w+", errors="replace") as output:
         status = _call(command, environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
