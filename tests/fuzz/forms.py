@@ -44,6 +44,11 @@ def trips(draft, least=0):
     return draft.pick(draft.integer(count), f"pid % {count - least + 1} + {least}"), count
 
 
+def unknown_condition(draft):
+    """One that cannot be folded, for then only one side is compiled and nothing joins."""
+    return f"({condition(draft)}) ^ (pid == 1)"
+
+
 def join(draft):
     dtype, shape, name, index = draft.dtype(), small_shape(draft), draft.name("j"), draft.name("k")
     if is_literal := draft.chance(0.5):
@@ -55,11 +60,11 @@ def join(draft):
     route = draft.pick("branch", "else", "choice", "for", "while", "nested", "sum")
     if route == "choice":
         sides = draft.random.sample([first, value(draft, dtype, shape, 1)], 2)
-        draft.emit(f"{name} = {sides[0]} if {condition(draft)} else {sides[1]}")
+        draft.emit(f"{name} = {sides[0]} if {unknown_condition(draft)} else {sides[1]}")
     elif route in ("branch", "else"):
         if route == "branch":
             draft.emit(f"{name} = {first}")
-        with draft.block(f"if {condition(draft)}"):
+        with draft.block(f"if {unknown_condition(draft)}"):
             draft.emit(f"{name} = {value(draft, dtype, shape, 1)}")
         if route == "else":
             with draft.block("else"):
@@ -70,7 +75,7 @@ def join(draft):
         header = f"while ({index} := {index} + 1) < {bound}" if route == "while" else f"for {index} in range({bound})"
         with draft.block(header, Counter(index, count)):
             if route == "nested":
-                with draft.block(f"if {condition(draft)}"):
+                with draft.block(f"if {unknown_condition(draft)}"):
                     draft.emit(f"{name} = {value(draft, dtype, shape, 1)}")
                     draft.emit(draft.pick("pass", "pass", "break", "continue"))
             else:

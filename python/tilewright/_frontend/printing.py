@@ -93,7 +93,7 @@ def _print_formatted(text: Formatted) -> None:
     return current().builder.print_formatted("".join(piece for piece, _ in spelt), operands)
 
 
-def device_print(prefix: Any = "", *args: Any, hex: bool = False) -> None:
+def device_print(prefix: Any, *args: Any, hex: bool = False) -> None:
     """Print `prefix` and each element of `args`, from the running kernel. An f-string shows its run-time values."""
     if not isinstance(prefix, str):
         prefix, args = "", (prefix, *args)
@@ -106,9 +106,9 @@ def device_print(prefix: Any = "", *args: Any, hex: bool = False) -> None:
 
 def python_print(*args: Any, sep: str | None = None, flush: bool = True, hex: bool = False) -> None:
     """A prefix and then values print in Triton's form, and anything else as in Python."""
-    if sep is None:
+    if sep is None and args:
         return device_print(*args, hex=hex)
-    text = concatenate([piece for each in args for piece in (sep, format_value(each))][1:])
+    text = concatenate([piece for each in args for piece in (sep or "", format_value(each))][1:])
     return _print_formatted(text) if type(text) is Formatted else current().builder.print(text, (), False)
 
 
