@@ -45,14 +45,12 @@ bool tw_signal(tw_world *world, void *cell, int bytes, uint64_t value, bool adds
     if (rank >= 0 && (world->places[rank] < 0 || (adds && tw_spans_nodes(world))))
         return tw_mpi_signal(world->mpi, offset_of(world, cell), bytes, value, adds, rank);
     void *target = rank < 0 ? cell : mapped(world, cell, rank);
-    if (bytes == 4 && adds)
-        atomic_fetch_add((_Atomic uint32_t *)target, (uint32_t)value);
+    if (!adds)
+        tw_set_cell(world, target, bytes, value);
     else if (bytes == 4)
-        atomic_store((_Atomic uint32_t *)target, (uint32_t)value);
-    else if (adds)
-        atomic_fetch_add((_Atomic uint64_t *)target, value);
+        atomic_fetch_add((_Atomic uint32_t *)target, (uint32_t)value);
     else
-        atomic_store((_Atomic uint64_t *)target, value);
+        atomic_fetch_add((_Atomic uint64_t *)target, value);
     tw_ring(world);
     return true;
 }

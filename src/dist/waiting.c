@@ -109,14 +109,9 @@ static bool give_up(tw_world *world, const tw_waiter *waiter, tw_error *error) {
     return !(waiter->program && waiter->program->launch->has_failed) && tw_write_report(world, error);
 }
 
-bool tw_await(tw_world *world, tw_waiter *waiter, tw_error *error) {
-    if (is_satisfied(waiter))
-        return true;
-    int64_t start = tw_now(), idle_turns = 0;
-    int64_t patience = waiter->program ? world->kernel_patience : world->host_patience;
+static bool block(tw_world *world, tw_waiter *waiter, const tw_watch *watch, int64_t start, tw_error *error) {
+    int64_t idle_turns = 0, patience = waiter->program ? world->kernel_patience : world->host_patience;
     bool is_barrier = waiter->kind == TW_STALL_RANK || waiter->kind == TW_STALL_HOST;
-    if ((!waiter->program || tw_runs_alone(waiter->program)) && spin(waiter, start + world->spin_time))
-        return true;
     for (bool is_first = true;; is_first = false) {
         idle_turns = rest(world, waiter, idle_turns, is_first);
         /* Read before the cell, since a rank arrives before it leaves or fails. */
@@ -124,6 +119,10 @@ bool tw_await(tw_world *world, tw_waiter *waiter, tw_error *error) {
         bool is_alarmed = world->control->alarm;
         if (is_satisfied(waiter))
             return true;
+        if (tw_has_seen(watch)) {
+            waiter->seen = waiter->wanted;
+            return true;
+        }
         if (is_alarmed)
             return give_up(world, waiter, error);
         if (waiter->program && waiter->program->launch->has_failed)
@@ -137,6 +136,18 @@ bool tw_await(tw_world *world, tw_waiter *waiter, tw_error *error) {
             tw_raise_timeout(world, patience);
         tw_call_roll(world, now);
     }
+}
+
+bool tw_await(tw_world *world, tw_waiter *waiter, tw_error *error) {
+    if (is_satisfied(waiter))
+        return true;
+    int64_t start = tw_now();
+    if ((!waiter->program || tw_runs_alone(waiter->program)) && spin(waiter, start + world->spin_time))
+        return true;
+    tw_watch *watch = tw_leave_watch(world, waiter);
+    bool succeeded = (watch && is_satisfied(waiter)) || block(world, waiter, watch, start, error);
+    tw_end_watch(world, watch);
+    return succeeded;
 }
 
 bool tw_meet(tw_world *world, int64_t *arrivals, int64_t epoch, tw_waiter model, tw_error *error) {

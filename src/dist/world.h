@@ -32,10 +32,18 @@ typedef struct tw_report {
     tw_report_line lines[TW_REPORT_LINES];
 } tw_report;
 
+enum { TW_MOST_WATCHES = 64 };
+
+/* See watches.c. */
+typedef struct tw_watch {
+    _Atomic uint64_t state, cell, wanted;
+} tw_watch;
+
 typedef struct tw_control {
-    /* These three are used only on a node's first rank. */
+    /* Those down to `is_checked` are used only on a node's first rank. */
     _Alignas(64) atomic_uint bell;
-    atomic_uint sleepers;
+    atomic_uint sleepers, watch_count;
+    tw_watch watches[TW_MOST_WATCHES];
     _Alignas(64) atomic_bool is_checked; /* some rank has launched a checked kernel */
     /* See ordering.c. There are two barriers of each kind, the host's and the kernels', since a rank may be one ahead.
      */
@@ -164,6 +172,14 @@ bool tw_await(tw_world *world, tw_waiter *waiter, tw_error *error);
 void tw_ring(tw_world *world);
 /* Announce `epoch` in `arrivals` on every rank, and wait until all have. `model` says who is waiting. */
 bool tw_meet(tw_world *world, int64_t *arrivals, int64_t epoch, tw_waiter model, tw_error *error);
+
+/* ---- watches.c ---- */
+
+/* NULL unless the wait is for equality, on a cell in the node's heaps, and there is room. */
+tw_watch *tw_leave_watch(tw_world *world, const tw_waiter *waiter);
+bool tw_has_seen(const tw_watch *watch_or_null);
+void tw_end_watch(tw_world *world, tw_watch *watch_or_null);
+void tw_set_cell(tw_world *world, void *cell, int bytes, uint64_t value);
 
 /* ---- collective.c, heap.c ---- */
 

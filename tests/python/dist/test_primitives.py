@@ -291,3 +291,19 @@ def test_extern_call(target, tmp_path, form):
 def test_a_missing_library_is_named(target):
     with pytest.raises(ToolchainError, match=r"test_primitives.py:\d+.*cannot call count_call: /no/such"):
         target.run(use_library, (1,), np.zeros(1, np.int32), np.zeros(65), "/no/such")
+
+
+def test_a_blocked_wait_sees_a_signal_that_is_overwritten_at_once(world):
+    @tilewright.jit
+    def flicker(cells):
+        if tl.program_id(0) == 0:
+            dl.notify(cells + 1, 0)
+            dl.wait(cells, 1, waitValue=-6)
+        else:
+            dl.wait(cells + 1, 1)
+            dl.notify(cells, 0, -6)
+            dl.notify(cells, 0, 7)
+
+    cells = dist.zeros(2, np.int32)
+    flicker[(2,)](cells, num_cpu_threads=1)
+    assert cells[0] == 7
