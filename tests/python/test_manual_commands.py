@@ -20,7 +20,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXCUSES = {
     "it needs a GPU": r"\bncu\b|--against triton|--(device|target) (cuda|gpu)\b",
     "it needs a cluster": r"\bsrun\b|--host\b",
-    "it needs another project's checkout": r"\b(CHECKOUT|FOLDER|DIR|PATH)\b(?!=)",
+    "it needs another project's checkout": r"\b(CHECKOUT|FOLDER|DIR|PATH)\b(?!=)|Triton-distributed/",
     "it installs something": r"\bpip install\b|\bsudo\b",
     "it builds or tests the project, as CI itself does": (
         r"^(\w+=\S+ )*(scripts/|\.ci/|cmake|ninja|ctest|pytest|build/tests/|python -m tests\.|\. \.venv)"
