@@ -85,6 +85,7 @@ def measure_apart(backend):
     with tempfile.TemporaryDirectory() as folder:
         settings = dict.fromkeys(("OMP_NUM_THREADS", "TILEWRIGHT_NUM_THREADS", "TORCHINDUCTOR_COMPILE_THREADS"), "1")
         settings |= dict.fromkeys(("TMPDIR", "TORCHINDUCTOR_CACHE_DIR", "TILEWRIGHT_CACHE_DIR"), folder)
+        settings["THP_MEM_ALLOC_ENABLE"] = "1"  # for both, since `tilewright run` sets it
         runner = ["-m", "tilewright", "run", "--device", "cpu"] if backend == "triton" else []
         command = [sys.executable, *runner, __file__, "--only", backend]
         return json.loads(subprocess.check_output(command, env=os.environ | settings))

@@ -72,6 +72,25 @@ static void widen_combination(tw_cursor *cursor, tw_op *op) {
     replace_op(op, &result);
 }
 
+/* `index == label`, for a tile of i32 and a broadcast i64. In 64 bits it would halve the lanes of its whole nest. */
+static void narrow_equality(tw_cursor *cursor, tw_op *op) {
+    for (int side = 0; side < 2 && tw_is_scalar(op->operands[0]->type, TW_I64); side++) {
+        const tw_op *widening = tw_defined_by(tw_before_broadcast(op->operands[side]), TW_OP_CAST);
+        tw_value *wide = tw_before_broadcast(op->operands[1 - side]);
+        tw_type type = op->results[0]->type;
+        if (!widening || !tw_is_scalar(widening->operands[0]->type, TW_I32) || !type.rank ||
+            tw_varies_within(wide, type))
+            continue;
+        tw_value *narrow = tw_emit_convert(cursor, wide, TW_I32);
+        tw_value *by_range = tw_emit_binary(cursor, op->opcode, tw_emit_convert(cursor, narrow, TW_I64), wide);
+        tw_value *by_value = tw_emit_binary(cursor, op->opcode, widening->operands[0], narrow);
+        tw_value *result = tw_emit_binary(cursor, op->opcode == TW_OP_EQ ? TW_OP_AND : TW_OP_OR, by_value, by_range);
+        result = tw_emit_broadcast(cursor, result, type);
+        replace_op(op, &result);
+        return;
+    }
+}
+
 static void lower_elements(tw_cursor *cursor, tw_op *op) {
     switch (op->opcode) {
     case TW_OP_CALL: {
@@ -91,6 +110,8 @@ static void lower_elements(tw_cursor *cursor, tw_op *op) {
     default:
         if (tw_op_has(op, TW_OP_IS_ELEMENTWISE) && is_half(op->operands[0]->type))
             widen_arithmetic(cursor, op);
+        else if (op->opcode == TW_OP_EQ || op->opcode == TW_OP_NE)
+            narrow_equality(cursor, op);
     }
 }
 
@@ -105,6 +126,34 @@ static tw_value *reversed(tw_cursor *cursor, tw_value *value, int reversed_axis)
         attributes.list[axis] = reverses ? -1 : 1;
     }
     return tw_emit(cursor, TW_OP_SLICE, value->type, operands, 1 + value->type.rank, &attributes);
+}
+
+/* Whether `test` is that `value` is a NaN. */
+static bool tests_nan(const tw_value *test, const tw_value *value) {
+    const tw_op *op = tw_defined_by(test, TW_OP_NE);
+    return op && op->operands[0] == value && op->operands[1] == value;
+}
+
+/* Inductor writes a maximum as `where((a > b) | (a != a), a, b)`. As one op, it is known to take any order. */
+static void recognise_extremum(tw_cursor *cursor, tw_op *op) {
+    const tw_op *owner = op->parent->owner;
+    if (op->opcode != TW_OP_SELECT || !owner || owner->opcode != TW_OP_REDUCE || owner->operand_count != 1)
+        return;
+    tw_value *test = op->operands[0], *a = op->operands[1], *b = op->operands[2];
+    bool is_float = tw_is_float(a->type);
+    if (is_float) {
+        const tw_op *either = tw_defined_by(test, TW_OP_OR);
+        if (!either || !(tests_nan(either->operands[0], a) || tests_nan(either->operands[1], a)))
+            return;
+        test = either->operands[tests_nan(either->operands[0], a)];
+    }
+    const tw_op *less = tw_defined_by(test, TW_OP_LT);
+    bool is_minimum = less && less->operands[0] == a && less->operands[1] == b;
+    if (!is_minimum && !(less && less->operands[0] == b && less->operands[1] == a))
+        return;
+    tw_opcode opcode = is_minimum ? (is_float ? TW_OP_MIN_NAN : TW_OP_MIN) : (is_float ? TW_OP_MAX_NAN : TW_OP_MAX);
+    tw_value *extremum = tw_emit_binary(cursor, opcode, a, b);
+    replace_op(op, &extremum);
 }
 
 /* The combiner of `model`, applied along `axis` of `tiles`, which receive the results. */
@@ -243,6 +292,9 @@ void tw_cpu_legalise(tw_function *function, const tw_cpu_options *options) {
         tw_contract_halves(function);
     tw_translate_ptx(function);
     tw_expand_casts(function, 0);
+    rewrite(function, function->body, recognise_extremum);
+    tw_apply_replacements(function);
+    tw_remove_dead_code(function);
     rewrite(function, function->body, lower_elements);
     tw_apply_replacements(function);
     tw_orient_tiles(function);

@@ -134,6 +134,7 @@ def install(device: str | None = None) -> None:
     if chosen == "cpu":
         # A program for a GPU takes a large temporary to be free, but here each takes new pages. Ask for huge ones.
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+        os.environ.setdefault("USE_HUB_KERNELS", "0")  # or transformers would download extensions compiled for CUDA
     stand_in_for_triton()
     uses_npu = _real_npu.is_used(chosen)
     if not uses_npu:

@@ -379,3 +379,41 @@ def test_nearby_offsets_read_nothing_beyond_their_page(dtype):
             gather_nearby[(1,)](x, index, out, stride)
             np.testing.assert_array_equal(out[:64], np.where(index >= 0, x[index], 7))
             np.testing.assert_array_equal(out[64:], np.where(i < 50, x[i * stride], 7))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+def test_an_extremum_that_is_written_as_a_choice(dtype):
+    @tw.jit
+    def larger(a, b):
+        return tl.where((a > b) | (a != a) if a.dtype.is_floating() else a > b, a, b)
+
+    @tw.jit
+    def smaller(a, b):
+        return tl.where((a != a) | (a < b) if a.dtype.is_floating() else a < b, a, b)
+
+    @tw.jit
+    def kernel(x, out):
+        rows = tl.arange(0, 2)
+        tile = tl.load(x + rows[:, None] * 256 + tl.arange(0, 256))
+        tl.store(out + rows, tl.reduce(tile, 1, larger))
+        tl.store(out + 2 + rows, tl.reduce(tile, 1, smaller))
+
+    x, out = np.random.default_rng(0).integers(-999, 999, (2, 256)).astype(dtype), np.zeros((2, 2), dtype)
+    x[1, 100] = np.nan if dtype == np.float32 else 0
+    source = kernel[(1,)](x, out).asm["c"]
+    np.testing.assert_array_equal(out, [x.max(1), x.min(1)])
+    assert "context->copy(" not in source, "an ordered reduction would transpose the tile"
+
+
+def test_indices_are_compared_with_wide_labels_in_32_bits():
+    @tw.jit
+    def kernel(labels, out):
+        rows, j = tl.arange(0, 4)[:, None], tl.arange(0, 32)[None, :] - 8
+        label = tl.load(labels + rows)
+        tl.store(out + rows * 32 + tl.arange(0, 32), tl.where(j == label, 1, 0) + tl.where(tl.load(labels) != j, 2, 0))
+
+    out, j = np.zeros((4, 32), np.int32), np.arange(32) - 8
+    for labels in np.int64([[3, -2, 2**32 + 3, 99], [2**32 - 2, 0, 23, -(2**40)]]):
+        source = kernel[(1,)](labels, out).asm["c"]
+        np.testing.assert_array_equal(out, (j == labels[:, None]) + 2 * (j != labels[0]))
+    assert "i64x" not in source.rpartition("for (long j_")[2]
