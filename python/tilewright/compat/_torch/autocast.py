@@ -64,7 +64,7 @@ RULES: dict[Rule, str] = {
         nuclear_norm.dim cosine_similarity dist pdist renorm logsumexp norm.Scalar norm.ScalarOpt_dim upsample_nearest1d
         upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d _upsample_nearest_exact2d
         _upsample_nearest_exact3d upsample_linear1d upsample_bilinear2d upsample_trilinear3d upsample_bicubic2d
-        _upsample_bilinear2d_aa _upsample_bicubic2d_aa""",
+        _upsample_bilinear2d_aa _upsample_bicubic2d_aa rms_norm""",
     _in_float32_unless_asked: """softmax.int log_softmax.int cumprod cumsum linalg_vector_norm linalg_matrix_norm
         linalg_matrix_norm.str_ord sum sum.dim_IntList""",
     _in_widest: "addcdiv addcmul atan2 bilinear cross dot vdot grid_sampler index_put tensordot scatter_add",
@@ -96,9 +96,10 @@ def _kernel(name: str, rule: Rule) -> Callable[..., Any]:
 def _register_rules() -> Any:
     """The kernels last as long as the result."""
     library = torch.library.Library("aten", "IMPL")
+    listed = set(torch._C._dispatch_get_registrations_for_dispatch_key("AutocastCUDA"))  # versions differ
     for rule, names in RULES.items():
         for name in names.split():
-            if torch._C._dispatch_has_kernel(f"aten::{name}"):
+            if (f"aten::{name}" in listed) != (rule is _as_given):
                 registrations.override(library, name, _KEY, _kernel(name, rule))
     return library
 

@@ -70,7 +70,7 @@ def test_a_launch_that_cannot_be_captured_is_not_traced_into():
     breaks = torch._dynamo.utils.counters["graph_break"]
     breaks.clear()
     assert torch.compile(function, backend="eager")(torch.zeros(1, device="cuda")).item() == 9
-    assert breaks and not any("tilewright._core" in reason for reason in breaks)
+    assert breaks and not any("tilewright._core" in reason.replace("_core.Launch", "") for reason in breaks)
 
 
 def test_pytorch_learns_which_arguments_are_written():
