@@ -187,7 +187,7 @@ static PyObject *create_kernel(PyTypeObject *type, PyObject *arguments, PyObject
     self->kernel = make_kernel(function, &options, ignored_count, device);
     if (self->kernel && *ptxas && !(self->kernel->ptxas = strdup(ptxas)))
         PyErr_NoMemory();
-    if (PyErr_Occurred()) {
+    if (!self->kernel || PyErr_Occurred()) {
         Py_DECREF(self);
         return NULL;
     }

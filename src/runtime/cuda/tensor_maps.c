@@ -1,5 +1,5 @@
-/* tensor_maps.c: the tensor maps of a launch; gpu/tensor_map.h gives their form. A map depends only on a row stride, and a
- * kernel meets few strides, so the latest ones are kept. */
+/* tensor_maps.c: the tensor maps of a launch; gpu/tensor_map.h gives their form. A map depends only on a row stride,
+ * and a kernel meets few strides, so the latest ones are kept. */
 #include "runtime/cuda/variant.h"
 
 #include <stdlib.h>

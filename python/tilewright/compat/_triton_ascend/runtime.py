@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import triton  # type: ignore[import-untyped, unused-ignore]
+import triton  # type: ignore[import-untyped, import-not-found, unused-ignore]
 
 from tilewright.errors import AutotunerError
 from tilewright.runtime import autotuner
