@@ -4,6 +4,7 @@ import ast
 import graphlib
 import importlib.util
 import re
+import subprocess
 from pathlib import Path
 
 from tilewright import _core
@@ -65,3 +66,11 @@ def test_the_extension_exports_the_constants_that_python_uses():
     """The stub lets any such name through the type checker."""
     used = {name for path in SOURCES for name in re.findall(r"\b_core\.(TW_\w+)", path.read_text())}
     assert used == {name for name in vars(_core) if name.startswith("TW_")}
+
+
+def test_the_extension_needs_no_static_thread_storage():
+    """The loader has little of it for libraries that come late, and PyTorch's can take it all."""
+    from tilewright import _core
+
+    flags = subprocess.run(["readelf", "--dynamic", _core.__file__], capture_output=True, text=True, check=True).stdout
+    assert "NEEDED" in flags and "STATIC_TLS" not in flags

@@ -1,6 +1,7 @@
 /* services.c: the context that a running program calls back through. */
 #include <dlfcn.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdio.h>
 
 #include "runtime/cpu/launch.h"
@@ -68,16 +69,28 @@ static void *resolve(tw_cpu_context *context, const tw_cpu_site *site, const cha
     return function;
 }
 
-/* A signal's handler has no other way to find it. In this model, reading it never allocates. */
-static _Thread_local tw_program *running __attribute__((tls_model("initial-exec")));
+/* The program that this thread is running, which a signal's handler has no other way to find. A thread-local variable
+ * would either be allocated there, or take static storage that PyTorch's libraries may have used up. */
+static pthread_key_t running_key;
+static bool has_key;
+
+__attribute__((constructor)) static void create_key(void) {
+    has_key = pthread_key_create(&running_key, NULL) == 0;
+}
+
+static tw_program *running_program(void) {
+    return has_key ? pthread_getspecific(running_key) : NULL;
+}
 
 tw_program *tw_set_running(tw_program *program_or_null) {
-    tw_program *last = running;
-    running = program_or_null;
+    tw_program *last = running_program();
+    if (has_key)
+        pthread_setspecific(running_key, program_or_null);
     return last;
 }
 
 void tw_cpu_abandon_program(const void *address_or_null) {
+    tw_program *running = running_program();
     if (running) {
         running->wild_address = address_or_null;
         siglongjmp(*running->escape, 1);
