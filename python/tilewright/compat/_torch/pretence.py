@@ -1,7 +1,7 @@
 """Attributes that tell a program that it has a GPU.
 
 PyTorch's own Python is told the truth, since it is the other half of the operators that really run: an optimiser that
-believed `x.is_cuda` would call into a CUDA library that is not there. Every other module gets one and the same answer.
+believed `x.is_cuda` would call into a CUDA library that is not there.
 """
 
 from __future__ import annotations
@@ -15,9 +15,14 @@ _TOLD_THE_TRUTH = frozenset({"torch", "tilewright"})
 shown = SimpleNamespace()
 
 
-def asker_gets_truth() -> bool:
-    """Of whoever called the function that calls this."""
+def _asker_gets_truth() -> bool:
     return is_told_the_truth(sys._getframe(2))
+
+
+def asker_sees_real_tensors() -> bool:
+    """Whether it is told a tensor's true device. Helion compares that with its fake tensors', which PyTorch makes."""
+    package = sys._getframe(2).f_globals.get("__name__", "").partition(".")[0]
+    return package in _TOLD_THE_TRUTH or package == "helion"
 
 
 def is_told_the_truth(asker: FrameType) -> bool:
@@ -31,7 +36,7 @@ def pretend_on_class(owner: type, name: str, pretence: Callable[[Any], Any]) -> 
 
     def get(instance: Any) -> Any:
         value = truth.__get__(instance)
-        return value if asker_gets_truth() else pretence(value)
+        return value if _asker_gets_truth() else pretence(value)
 
     setattr(owner, name, property(get, doc=truth.__doc__))
 
@@ -45,10 +50,10 @@ def _module_property(key: str, name: str, pretence: Any) -> property:
     setattr(shown, key, pretence)
 
     def get(module: ModuleType) -> Any:
-        return vars(module)[name] if asker_gets_truth() else getattr(shown, key)
+        return vars(module)[name] if _asker_gets_truth() else getattr(shown, key)
 
     def replace(module: ModuleType, value: Any) -> None:
-        if asker_gets_truth():
+        if _asker_gets_truth():
             vars(module)[name] = value
         else:
             setattr(shown, key, value)

@@ -20,7 +20,7 @@ from typing import Any
 import torch
 from torch._guards import TracingContext
 
-from tilewright.compat._torch.pretence import asker_gets_truth
+from tilewright.compat._torch.pretence import asker_sees_real_tensors
 
 _Tensor, _Parameter, _Base = torch.Tensor, torch.nn.Parameter, torch.Tensor.__base__
 CPU = torch.device("cpu")
@@ -172,12 +172,12 @@ def _show_plain_tensors_on_gpu() -> None:
     def device(self: Any) -> Any:
         if not _is_truly_cpu(self):
             return _true_device(self)
-        return BACKING if asker_gets_truth() else shown_device
+        return BACKING if asker_sees_real_tensors() else shown_device
 
     _Tensor.device = property(device)
-    _Tensor.is_cuda = property(lambda self: _is_truly_cpu(self) and not asker_gets_truth())
-    _Tensor.is_cpu = property(lambda self: _is_truly_cpu(self) and asker_gets_truth())
-    _Tensor.get_device = lambda self: 0 if _is_truly_cpu(self) and not asker_gets_truth() else -1
+    _Tensor.is_cuda = property(lambda self: _is_truly_cpu(self) and not asker_sees_real_tensors())
+    _Tensor.is_cpu = property(lambda self: _is_truly_cpu(self) and asker_sees_real_tensors())
+    _Tensor.get_device = lambda self: 0 if _is_truly_cpu(self) and not asker_sees_real_tensors() else -1
 
 
 def _follow_data() -> None:
