@@ -24,8 +24,12 @@ static void vectorise(const tw_cpu_plan *plan) {
  * with statements inside stays, since those may return from the kernel. */
 static void choose_outlining(tw_cpu_plan *plan) {
     int nests = 0;
-    for (int position = 0; position < plan->all.count; position++)
-        nests += plan->all.items[position]->shape.rank > 0;
+    for (int position = 0; position < plan->all.count; position++) {
+        const tw_step *step = plan->all.items[position];
+        nests += step->shape.rank > 0;
+        for (int index = 1; index < step->ops.count; index++) /* a gather is as much text as a nest */
+            nests += step->ops.items[index]->opcode == TW_OP_VIEW_LOAD;
+    }
     plan->is_long = nests > NESTS_OF_A_LONG_KERNEL;
     plan->is_huge = plan->all.count > STEPS_OF_A_HUGE_KERNEL;
     for (int position = 0; position < plan->all.count; position++) {
