@@ -70,7 +70,5 @@ def test_the_extension_exports_the_constants_that_python_uses():
 
 def test_the_extension_needs_no_static_thread_storage():
     """The loader has little of it for libraries that come late, and PyTorch's can take it all."""
-    from tilewright import _core
-
     flags = subprocess.run(["readelf", "--dynamic", _core.__file__], capture_output=True, text=True, check=True).stdout
     assert "NEEDED" in flags and "STATIC_TLS" not in flags
