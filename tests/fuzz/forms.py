@@ -186,10 +186,7 @@ def power(draft):
 
 def either(draft):
     dtype, name = draft.pick(INT32, INT64, FLOAT32), draft.name("j")
-    left, right = value(draft, dtype, (), 1), draft.pick(value(draft, dtype, (), 1), 8)
-    if right != 8:  # a kernel evaluates both sides, so the model must make the loads of both
-        draft.emit(f"{name}_right = {right}")
-        right = f"{name}_right"
+    left, right = value(draft, dtype, (), 1), draft.pick(3, 8)
     draft.emit(f"{name} = (({name} := {left}) {draft.pick('or', 'and')} {right}) + {name}")
     settle(draft, name, dtype, ())
 

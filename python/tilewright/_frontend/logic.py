@@ -24,10 +24,7 @@ def decide(condition: Any) -> bool | tensor:
 
 
 def _gives_an_operand(left: tensor, right: Any) -> bool:
-    """Whether the result is one of the two numbers, as in Python. Between tiles, and between flags, it is a mask."""
-    if isinstance(right, tensor):
-        are_scalars = not any(each.shape or each.dtype.is_ptr() for each in (left, right))
-        return are_scalars and not (left.dtype.is_bool() and right.dtype.is_bool())
+    """Whether the result is one of the two numbers, as in Python. Between run-time values it is a mask."""
     is_number = type(right) in (int, float) and not left.dtype.is_ptr()
     return is_number and bool(right) and not (left.dtype.is_bool() and right == 1)
 

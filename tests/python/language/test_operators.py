@@ -41,13 +41,13 @@ def test_the_matrix_operator(check, sample):
     check(function, arrays, function(*arrays))
 
 
-def test_and_and_or_give_an_operand(check):
+def test_and_and_or_give_an_operand_beside_a_number_and_else_a_mask(check):
     @tw.jit
     def function(zero, five, tile):
-        scalars = zero or 8, five or 8, zero or five, five and 3, zero and five, (five > 9 and 1.5) or 2.5
-        return *scalars, tile or 8, tile and five, five > 2 and zero < 1
+        scalars = zero or 8, five or 8, five and 3, zero and 3, (five > 9 and 1.5) or 2.5
+        return *scalars, tile or 8, tile and five, five > 2 and zero < 1, zero or five
 
-    expected = *np.int32([8, 5, 5, 3, 0]), np.float32(2.5), np.int8([8, 2]), [False, True], True
+    expected = *np.int32([8, 5, 3, 0]), np.float32(2.5), np.int8([8, 2]), [False, True], True, True
     check(function, (np.int32(0), np.int32(5), np.int8([0, 2])), expected)
 
 
