@@ -13,12 +13,16 @@
 
 enum { PAGE_BITS = 12, SPINS_BETWEEN_YIELDS = 128 };
 
+bool tw_cpu_has_plain_atomics(const tw_cpu_kernel *kernel) {
+    return kernel->atomics > TW_CPU_LOCKED_ATOMICS;
+}
+
 bool tw_begin_atomics(tw_atomic_users *users, const tw_cpu_kernel *kernel) {
     /* A signal's handler may launch a kernel in the middle of this thread's own. */
     bool is_nested = users->owner == pthread_self();
     if (!is_nested) {
         tw_acquire(&users->turn);
-        if (kernel->atomics > TW_CPU_LOCKED_ATOMICS && !users->sharing) {
+        if (tw_cpu_has_plain_atomics(kernel) && !users->sharing) {
             users->owner = pthread_self();
             return true;
         }

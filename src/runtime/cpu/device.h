@@ -25,6 +25,8 @@ void tw_cpu_device_set_threads(tw_cpu_device *device, int threads);
 
 /* Launches ask `interrupt` every so often, on the thread that called them, and fail if it says so. */
 void tw_cpu_device_set_interrupt(tw_cpu_device *device, tw_interrupt interrupt);
+/* Whether the kernel may update tiles with plain instructions; see atomics.c. */
+bool tw_cpu_has_plain_atomics(const tw_cpu_kernel *kernel);
 /* From now on, any kernel's arrays may be shared with another process, whatever scope its atomics name. */
 void tw_cpu_device_expect_peers(tw_cpu_device *device);
 /* For a handler of SIGSEGV or SIGBUS that has SA_NODEFER. If this thread is running a program, its launch fails and the

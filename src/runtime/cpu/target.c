@@ -137,13 +137,28 @@ void tw_adopt_cpu_code(tw_variant *variant, const tw_cpu_kernel *code) {
     ((cpu_variant *)variant)->code = code;
 }
 
+/* Linux makes a second view of a page, when asked to move none of it, only if the mapping is shared. */
+static bool is_in_shared_mapping(uintptr_t address) {
+    size_t page = (size_t)getpagesize();
+    void *view = mremap((void *)(address & ~(page - 1)), 0, page, MREMAP_MAYMOVE);
+    return view != MAP_FAILED && munmap(view, page) == 0;
+}
+
+static bool writes_shared_mapping(const tw_kernel *kernel, const tw_argument *arguments) {
+    for (int index = 0; index < kernel->function->parameters.count; index++)
+        if ((kernel->function->parameters.items[index].access & TW_WRITES) &&
+            is_in_shared_mapping((uintptr_t)arguments[index].u64))
+            return true;
+    return false;
+}
+
 static bool launch(tw_variant *variant, const tw_argument *arguments, const tw_launch *request, tw_error *error) {
     cpu_variant *self = (cpu_variant *)variant;
     if (!self->code && !tw_variant_load(variant, error))
         return false;
     uint32_t grid[3] = {(uint32_t)request->grid[0], (uint32_t)request->grid[1], (uint32_t)request->grid[2]};
     const tw_kernel *kernel = variant->kernel;
-    if (kernel->context->world)
+    if (kernel->context->world || (tw_cpu_has_plain_atomics(self->code) && writes_shared_mapping(kernel, arguments)))
         tw_cpu_device_expect_peers(kernel->context->cpu);
     if (kernel->rank_needs & TW_USES_WORLD) {
         tw_world *world = tw_find_world(kernel->context, kernel->rank_needs, kernel->function->name, error);

@@ -203,3 +203,27 @@ def test_printing(capfd):
         "pid (0, 0, 0) idx (0, 1) x: (operand 1) 0",
         "pid (0, 0, 0) idx () bits: 0x3e00",
     ]
+
+
+def test_atomics_hold_between_processes_that_share_a_mapping():
+    program = """
+import mmap, os
+import numpy as np
+import tilewright, tilewright.language as tl
+
+@tilewright.jit
+def count(cells, trips):
+    for _ in range(trips):
+        tl.atomic_add(cells + tl.arange(0, 64), 1)
+
+cells = np.frombuffer(mmap.mmap(-1, 4096), np.int32)[16:80]
+count[(1,)](np.zeros(64, np.int32), 16)
+child = os.fork()
+for _ in range(20):
+    count[(1,)](cells, 10_000)
+if not child:
+    os._exit(0)
+os.wait()
+print(set(cells.tolist()))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True, timeout=60) == "{400000}\n"
