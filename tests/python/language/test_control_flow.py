@@ -210,7 +210,7 @@ def names_outlive_their_loops(a, b):
 
 @case
 def operands_of_and_and_or(a, b):
-    return (a or 8) + 10 * (a and b) + 100 * (b or a or 3) + 1000 * ((a > 2 and b) or 7)
+    return (a or 8) + 10 * (a and 5) + 100 * (0 or b or 3) + 1000 * ((a > 2 and 4) or 7)
 
 
 @case

@@ -24,6 +24,8 @@ class Writer:
     def value(self, indices):
         left, right = self.random.choices([*VARIABLES, *indices, "1", "2"], k=2)
         sign = self.random.choice([*"+-^*", "or", "and"])
+        if sign in ("or", "and"):  # between two run-time values they give a mask, unlike Python's
+            right = self.random.choice("12")
         return self.random.choice([left, f"({left} {sign} {right}) & 15"])
 
     def condition(self, indices):
