@@ -287,3 +287,10 @@ void tw_move_before(tw_op *op, tw_op *before) {
     tw_remove(op);
     tw_insert(before->parent, before, op);
 }
+
+bool tw_can_copy_asynchronously(const tw_facts *facts, const tw_op *access) {
+    enum { LEAST_ASYNC_BYTES = 4 };
+    tw_view view = tw_view_of(access);
+    int64_t run = tw_min(access->attributes.vector, facts[view.begin[access->attributes.axis]->id].divisor);
+    return run * tw_element_bytes(view.type) >= LEAST_ASYNC_BYTES && tw_dead_elements_are_zero(&view);
+}

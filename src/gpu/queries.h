@@ -3,6 +3,7 @@
 #define TW_GPU_QUERIES_H
 
 #include "analysis/effects.h"
+#include "analysis/facts.h"
 #include "gpu/gpu.h"
 #include "gpu/layout.h"
 #include "ir/emit.h"
@@ -68,6 +69,9 @@ static inline tw_origins tw_origins_of_view(const tw_origins *origins, const tw_
 static inline bool tw_dead_elements_are_zero(const tw_view *view) {
     return tw_is_zero(view->value);
 }
+
+/* Whether threads can copy a coalesced view to shared memory without passing it through registers. */
+bool tw_can_copy_asynchronously(const tw_facts *facts, const tw_op *access);
 
 static inline bool tw_releases(const tw_op *op) {
     return op->opcode == TW_OP_VIEW_ATOMIC &&

@@ -15,7 +15,7 @@
 #include "passes/passes.h"
 
 /* How many vectors a thread copies before it loops, as powers of two. What seldom runs is kept short. */
-enum { RARE_VECTOR_BITS = 2, USUAL_VECTOR_BITS = 4, LEAST_ASYNC_BYTES = 4 };
+enum { RARE_VECTOR_BITS = 2, USUAL_VECTOR_BITS = 4 };
 
 typedef struct selector {
     tw_gpu *gpu;
@@ -67,7 +67,7 @@ static bool copy_by_threads(const selector *self, tw_op *copy, bool is_rare) {
     int axis = copy->attributes.axis, bytes = tw_element_bytes(view.type), widest = TW_VECTOR_BYTES / bytes;
     int run = (int)tw_min(copy->attributes.vector, divisor_of(self, view.begin[axis]));
     bool is_tentative = run < widest && may_prove_wide(self, copy, widest, threads);
-    bool is_async = is_tentative || (run * bytes >= LEAST_ASYNC_BYTES && tw_dead_elements_are_zero(&view));
+    bool is_async = is_tentative || tw_can_copy_asynchronously(self->facts, copy);
     int vector_bits = is_rare ? RARE_VECTOR_BITS : USUAL_VECTOR_BITS;
     if (is_async) {
         copy->attributes.vector = run;

@@ -18,8 +18,7 @@ enum {
     LIGHT_PRODUCTS = 64 * 64 * 64,
     LEAST_TMA_BYTES = 4096,
     WARPGROUP_WARPS = 4,
-    MOST_LOADS = 64,
-    LEAST_ASYNC_BYTES = 4
+    MOST_LOADS = 64
 };
 
 typedef struct chooser {
@@ -74,13 +73,6 @@ static bool is_light(const tw_op *loop) {
     return bytes <= LIGHT_BYTES && products <= LIGHT_PRODUCTS;
 }
 
-/* A warp that copies for itself must not wait for the data, so the copy must be a true asynchronous one. */
-static bool can_copy_asynchronously(const tw_staging *plan, const tw_op *load) {
-    tw_view view = tw_view_of(load);
-    int64_t run = tw_min(load->attributes.vector, plan->facts[view.begin[load->attributes.axis]->id].divisor);
-    return run * tw_element_bytes(view.type) >= LEAST_ASYNC_BYTES && tw_dead_elements_are_zero(&view);
-}
-
 static bool is_producer_asked_for(const tw_op *load) {
     const tw_op *loop = tw_enclosing_loop(load);
     while (loop && !loop->attributes.warp_specialise)
@@ -98,7 +90,7 @@ static bool needs_producer(const chooser *self, const tw_op *load) {
         return false;
     return !is_light(loop) ||
            (load->parent->owner == loop && !tw_follows_from_trip(self->plan->gpu->function, load, loop)) ||
-           (self->is_factor[load->results[0]->id] && !can_copy_asynchronously(self->plan, load));
+           (self->is_factor[load->results[0]->id] && !tw_can_copy_asynchronously(self->plan->facts, load));
 }
 
 static bool wants_producer(const chooser *self) {
@@ -130,8 +122,9 @@ static bool can_overlap_work(const tw_staging *plan, tw_op *load) {
     return op != load;
 }
 
+/* A warp that copies for itself must not wait for the data, so the copy must be a true asynchronous one. */
 static bool suits_own_warps(const chooser *self, tw_op *op) {
-    if (!is_candidate(self, op) || !can_copy_asynchronously(self->plan, op))
+    if (!is_candidate(self, op) || !tw_can_copy_asynchronously(self->plan->facts, op))
         return false;
     if (tw_enclosing_loop(op))
         return pipelined_loop(self->plan, op);
@@ -145,7 +138,7 @@ static bool suits_tma(const tw_staging *plan, const tw_op *load) {
         return false;
     /* TMA is slow on small tiles, but it tests alignment at run time, and it lets a warpgroup's producer shrink. */
     if (bytes_of(load) < LEAST_TMA_BYTES && gpu->function->warps != WARPGROUP_WARPS &&
-        can_copy_asynchronously(plan, load))
+        tw_can_copy_asynchronously(plan->facts, load))
         return false;
     int row_axis = tw_row_axis(load);
     return row_axis < 0 ||
