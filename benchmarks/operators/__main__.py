@@ -18,7 +18,7 @@ from typing import Any
 
 import tilewright
 
-GROUPS = ("elementwise", "reductions", "products", "libraries")
+GROUPS = ("elementwise", "layouts", "reductions", "norms", "products", "libraries")
 TOLERANCE = 0.02  # of the error's norm to the result's
 
 
