@@ -147,6 +147,9 @@ static tw_term elementwise(tw_nest *nest, const tw_op *op, const tw_index *index
     tw_term *terms = TW_NEW(writer->arena, tw_term, op->operand_count);
     const char **operands = TW_NEW(writer->arena, const char *, op->operand_count);
     bool varies = false, varied_in_padding = nest->varies_in_padding;
+    tw_interval interval = tw_segment_interval(nest, op, index);
+    if (interval.begin || interval.end)
+        return tw_interval_mask(nest, interval);
     for (int position = 0; position < op->operand_count; position++) {
         terms[position] = tw_nest_element(nest, op->operands[position], index);
         varies |= terms[position].varies;

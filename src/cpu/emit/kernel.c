@@ -23,6 +23,7 @@ static const char prelude[] =
     "return\n"
     "#define MIN(a, b) ((a) < (b) ? (a) : (b))\n"
     "#define MAX(a, b) ((a) > (b) ? (a) : (b))\n"
+    "#define MERGE(period, n) (n > 0 && (period | n) >> 31 == 0 && (period *= n))\n"
     "#define AS(T, x) ({ __auto_type a_ = x; ((union { __typeof__(a_) from; T to; }){a_}).to; })\n"
     "#define SPLAT(T, x) ((x) - (T){0})\n"
     "#define EACH_LANE(T, n, x) ({ T r_; for (long l = 0; l < n; l++) r_[l] = x; r_; })\n"

@@ -138,6 +138,13 @@ static void write_plain_loop(const tw_nest *nest, const body *only) {
             only->block.text.data);
 }
 
+static void write_unrolled(const tw_nest *nest, const body *only) {
+    const char *j = nest->inner;
+    tw_line(nest->writer, "#pragma GCC unroll %d\nfor (long %s = 0; %s < %d; %s += %d) {\n%s}",
+            inner_extent(nest->step) / nest->lanes, j, j, inner_extent(nest->step), j, nest->lanes,
+            only->block.text.data);
+}
+
 static void write_interior_and_edge(const tw_nest *nest, const body *interior, const body *edge) {
     tw_writer *writer = nest->writer;
     const char *j = nest->inner, *text = edge->block.text.data;
@@ -160,6 +167,17 @@ static void write_interior_and_edge(const tw_nest *nest, const body *interior, c
     tw_line(writer, "}");
 }
 
+static void write_short_row(const tw_nest *nest, const body *interior, const body *edge) {
+    tw_writer *writer = nest->writer;
+    const char *first = extreme(writer, "MAX", nest->start, nest->begins),
+               *last = extreme(writer, "MIN", nest->stop, nest->ends);
+    tw_line(writer, "if (%s <= 0 && %s >= %d) {", first, last, inner_extent(nest->step));
+    write_unrolled(nest, interior);
+    tw_line(writer, "} else {");
+    write_interior_and_edge(nest, interior, edge);
+    tw_line(writer, "}");
+}
+
 static void write_row(tw_nest *nest) {
     tw_writer *writer = nest->writer;
     const tw_step *step = nest->step;
@@ -173,6 +191,8 @@ static void write_row(tw_nest *nest) {
     bool has_edge = !has_interior || nest->has_partial_vector || nest->begins.count || nest->ends.count;
     if (has_edge)
         write_body(nest, &edge, true);
+    if (nest->is_segment)
+        tw_end_segment(nest);
     enter_block(nest, &ending);
     for (int member = 0; member < step->ops.count; member++)
         if (step->ops.items[member]->opcode == TW_OP_REDUCE)
@@ -182,6 +202,10 @@ static void write_row(tw_nest *nest) {
     tw_append(out, "%s", nest->row.text.data);
     if (!step->shape.rank)
         tw_append(out, "%s", edge.block.text.data);
+    else if (step->is_unrolled && has_interior && has_edge)
+        write_short_row(nest, &interior, &edge);
+    else if (step->is_unrolled && has_interior)
+        write_unrolled(nest, &interior);
     else if (has_interior && has_edge)
         write_interior_and_edge(nest, &interior, &edge);
     else
@@ -196,13 +220,14 @@ static void declare_scalar_results(tw_writer *writer, const tw_op *op) {
 }
 
 /* The loops over rows, or over the segments of a split loop. */
-static void write_rows(tw_writer *writer, const tw_step *step, bool is_segment, bool is_cold) {
+static tw_nest write_rows(tw_writer *writer, const tw_step *step, bool is_segment, bool is_cold) {
     tw_nest nest = {.writer = writer,
                     .step = step,
                     .lanes = is_segment ? step->lanes_if_split : step->lanes,
                     .inner = "0",
                     .start = "0",
                     .stop = "1",
+                    .prologue = {.arena = writer->arena},
                     .is_segment = is_segment,
                     .is_cold = is_cold};
     tw_cpu_place limits = step->bounds ? tw_view_intervals(writer, step->bounds) : (tw_cpu_place){.type = step->shape};
@@ -233,6 +258,19 @@ static void write_rows(tw_writer *writer, const tw_step *step, bool is_segment, 
     write_row(&nest);
     for (int depth = 0; depth < tw_max(rank - 1, 1); depth++)
         tw_line(writer, "}");
+    return nest;
+}
+
+static void write_split_loop(tw_writer *writer, const tw_step *step) {
+    tw_text *out = writer->out, segments = {.arena = writer->arena};
+    writer->out = &segments;
+    tw_nest nest = write_rows(writer, step, true, false);
+    writer->out = out;
+    tw_append(out, "%s%s", nest.prologue.length ? nest.prologue.data : "", segments.data);
+    if (nest.needs_fallback) {
+        tw_line(writer, "else");
+        write_rows(writer, step, false, true);
+    }
 }
 
 void tw_write_loops(tw_writer *writer, const tw_step *step) {
@@ -241,15 +279,10 @@ void tw_write_loops(tw_writer *writer, const tw_step *step) {
         tw_line(writer, "__atomic_thread_fence(__ATOMIC_RELEASE);");
     tw_write_guards(writer, step);
     tw_write_stream_setup(writer, step);
-    const char *test = step->is_split ? tw_split_test(writer, step) : "";
-    if (*test) {
-        tw_line(writer, "if (%s)", test);
-        write_rows(writer, step, true, false);
-        tw_line(writer, "else");
-        write_rows(writer, step, false, true);
-    } else {
-        write_rows(writer, step, step->is_split, !step->is_split && !step->is_nest);
-    }
+    if (step->is_split)
+        write_split_loop(writer, step);
+    else
+        write_rows(writer, step, false, !step->is_nest);
     if (holds_pages)
         tw_line(writer, "if (context->hold) context->hold(context, 0, 0);");
     if (step->store && tw_is_staged_store(step->store)) {

@@ -44,6 +44,11 @@ typedef struct tw_binding {
 
 typedef TW_LIST(const char *) tw_texts;
 
+/* Of the innermost counter. Either bound may be NULL. */
+typedef struct tw_interval {
+    const char *begin, *end;
+} tw_interval;
+
 typedef struct tw_nest {
     tw_writer *writer;
     const tw_step *step;
@@ -59,6 +64,10 @@ typedef struct tw_nest {
     tw_block row, *body;
     bool is_edge;
     TW_LIST(tw_binding) bindings; /* the results of the nest's ops, and the values of a combiner */
+
+    TW_LIST(tw_value *) affine_tiles; /* those that a segment reads as a first element and a slope */
+    tw_text prologue;                 /* of a split loop */
+    bool needs_fallback;              /* the prologue ends with a test that the segments are long enough */
 
     tw_texts begins, ends;   /* the interior lies within all of these */
     tw_texts padding_starts; /* past all of these, every vector of the row has the same values */
@@ -82,12 +91,13 @@ tw_term tw_nest_element(tw_nest *nest, tw_value *value, const tw_index *index);
 /* Computes the result of an inlinable `op`, even if that is stored. */
 tw_term tw_evaluate_op(tw_nest *nest, const tw_op *op, const tw_index *index);
 
-/* ---- access.c ---- */
+/* ---- addresses.c, access.c and atomics.c ---- */
 
 /* Of the element of the current row at `position`, in a place of the nest's shape. */
 const char *tw_address(tw_nest *nest, const tw_cpu_place *place, const char *position);
 /* In the edge, the lanes before `stop`; NULL if that is all of them. */
 const char *tw_inside_mask(tw_nest *nest);
+tw_term tw_interval_mask(tw_nest *nest, tw_interval interval);
 tw_term tw_load_from_place(tw_nest *nest, const tw_cpu_place *place, const tw_index *index);
 tw_term tw_gather_from_place(tw_nest *nest, const tw_cpu_place *place, const tw_index *index, int axis,
                              tw_term positions);
@@ -100,12 +110,14 @@ tw_term tw_nest_atomic(tw_nest *nest, const tw_op *atomic);
 
 /* ---- split_loops.c ---- */
 
-/* The test that a split nest's divisors are large enough; "" if they are constants. */
-const char *tw_split_test(tw_writer *writer, const tw_step *step);
 /* If `value` is affine in the current segment, which may be shortened to make it so: its first element. Else NULL. */
-const char *tw_segment_start(tw_nest *nest, tw_value *value, const tw_index *index, int64_t *slope);
-/* The same, as the elements at `index`. */
+const char *tw_segment_start(tw_nest *nest, tw_value *value, const tw_index *index);
+/* The same, as the elements at `index`, for a tile that divides. */
 bool tw_segment_element(tw_nest *nest, tw_value *value, const tw_index *index, tw_term *term);
+/* Where a comparison holds in the current segment; with neither bound if it is not such an interval. */
+tw_interval tw_segment_interval(tw_nest *nest, const tw_op *op, const tw_index *index);
+/* After its body has been written: find where the segment ends, and write the prologue. */
+void tw_end_segment(tw_nest *nest);
 
 /* ---- streams.c ---- */
 

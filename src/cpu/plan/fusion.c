@@ -80,6 +80,7 @@ static int matching_axis(tw_type from, int axis, tw_type to) {
 
 static void read_inlinable(const scheduler *s, tw_step *step, const tw_op *op, int axis, bool is_aligned) {
     tw_type type = op->results[0]->type;
+    int widest_if_split = step->widest_if_split;
     step->cost += axis >= 0 ? tw_op_cost(op) : 0;
     for (int index = 0; index < op->operand_count; index++) {
         tw_value *operand = op->operands[index];
@@ -93,6 +94,27 @@ static void read_inlinable(const scheduler *s, tw_step *step, const tw_op *op, i
             read_value(s, step, operand, axis,
                        is_aligned && op->opcode != TW_OP_SLICE && (op->opcode != TW_OP_GATHER || index == 1));
     }
+    if (tw_comparison_step(s->plan, op))
+        step->widest_if_split = widest_if_split;
+}
+
+/* The bytes of the widest element in the part of an access's offsets that is computed in vectors. */
+static int widest_offset(const scheduler *s, const tw_op *access, bool is_segment) {
+    tw_type shape = access->operands[TW_VIEW_VALUE]->type;
+    tw_value *vector = tw_split_offsets(s->plan, access, is_segment).vector;
+    tw_step trial = {0};
+    if (vector)
+        read_broadcast(s, &trial, vector, shape, tw_inner_axis(shape), true);
+    return is_segment ? trial.widest_if_split : trial.widest;
+}
+
+static void read_offsets(const scheduler *s, tw_step *step, const tw_op *access) {
+    tw_type shape = access->operands[TW_VIEW_VALUE]->type;
+    int widest = (int)tw_max(step->widest, widest_offset(s, access, false));
+    int widest_if_split = (int)tw_max(step->widest_if_split, widest_offset(s, access, true));
+    read_broadcast(s, step, access->operands[TW_VIEW_OFFSETS], shape, tw_inner_axis(shape), true);
+    step->widest = widest;
+    step->widest_if_split = widest_if_split;
 }
 
 static tw_type nest_shape(const tw_op *op) {
@@ -110,8 +132,12 @@ static void read_member(const scheduler *s, tw_step *step, const tw_op *op) {
         read_inlinable(s, step, op, axis, true);
         return;
     }
-    for (int index = 0; index < op->operand_count; index++)
-        read_broadcast(s, step, op->operands[index], shape, axis, true);
+    for (int index = 0; index < op->operand_count; index++) {
+        if (tw_is_view_op(op) && index == TW_VIEW_OFFSETS)
+            read_offsets(s, step, op);
+        else
+            read_broadcast(s, step, op->operands[index], shape, axis, true);
+    }
     if (op->regions[0] && tw_is_vector_region(op->regions[0]))
         TW_EACH_OP (nested, op->regions[0])
             for (int index = 0; index < nested->operand_count; index++) {
@@ -156,7 +182,7 @@ static void note_effects(scheduler *s, const tw_op *op, int order) {
         s->last_access = (int)tw_max(s->last_access, order);
 }
 
-static bool gathers(const tw_step *nest) {
+bool tw_gathers(const tw_step *nest) {
     for (int index = 0; index < nest->ops.count; index++)
         if (nest->ops.items[index]->opcode == TW_OP_VIEW_LOAD)
             return true;
@@ -188,7 +214,7 @@ static bool may_join(const scheduler *s, const tw_step *nest, const tw_step *ste
         return false;
     if (op->opcode == TW_OP_VIEW_LOAD && nest->order <= s->last_write)
         return false;
-    if (op->opcode == TW_OP_VIEW_STORE && (nest->order <= s->last_access || gathers(nest)))
+    if (op->opcode == TW_OP_VIEW_STORE && (nest->order <= s->last_access || tw_gathers(nest)))
         return false;
     for (int index = 0; index < step->reads.count; index++) {
         tw_read read = step->reads.items[index];

@@ -12,11 +12,19 @@ static int lane_count(const tw_cpu_plan *plan, const tw_step *step, int widest) 
     return (int)tw_min(tw_vector_bytes(plan->options->isa) / tw_max(widest, NARROWEST_LANE_BYTES), enough);
 }
 
+static bool has_short_rows(const tw_step *step) {
+    enum { MOST_VECTORS = 4, MOST_COST = 12 };
+    int32_t extent = step->shape.rank > 1 ? step->shape.shape[step->shape.rank - 1] : 0;
+    return step->is_nest && step->lanes > 1 && extent && extent % step->lanes == 0 &&
+           extent <= MOST_VECTORS * step->lanes && step->cost <= MOST_COST;
+}
+
 static void vectorise(const tw_cpu_plan *plan) {
     for (int position = 0; position < plan->all.count; position++) {
         tw_step *step = plan->all.items[position];
         step->lanes = lane_count(plan, step, step->widest);
         step->lanes_if_split = lane_count(plan, step, step->widest_if_split);
+        step->is_unrolled = has_short_rows(step);
     }
 }
 

@@ -27,8 +27,8 @@ typedef enum tw_storage {
     TW_IN_PLACE_VIEW /* an address, with a stride and a live interval on each axis */
 } tw_storage;
 
-/* Describes an integer tile of one axis that is piecewise affine: it has one slope between the points at which a
- * quotient in it changes. `divides` says that it holds such a quotient or remainder. */
+/* Describes a tile of one axis that is piecewise affine: it has one slope between the points at which a quotient in
+ * it changes. Only an index has a slope other than 0. `divides` says that it holds such a quotient or remainder. */
 typedef struct tw_affine {
     bool is_affine, divides;
     int64_t slope;
@@ -101,11 +101,12 @@ struct tw_step {
     TW_LIST(tw_prefetch) prefetches;
     bool may_be_non_temporal; /* its store bypasses the cache if the launch writes enough */
     /* split_loops.c */
-    bool is_split; /* into segments, provided that each divisor is at least TW_SHORTEST_SEGMENT */
+    bool is_split; /* into segments, provided that they turn out at least TW_SHORTEST_SEGMENT long */
     /* products.c */
     const tw_op *postponed; /* of a loop: the dot whose products the runtime may join along K; else NULL */
     /* plan.c */
     int lanes, lanes_if_split;
+    bool is_unrolled;    /* its rows are so short that their loop would cost as much as their work */
     bool is_outlined;    /* it is written as a function of its own */
     bool may_spin;       /* a loop that may be waiting for another program */
     int64_t poll_cycles; /* of one trip of a loop that may run long enough to need stopping; else 0 */
@@ -154,10 +155,36 @@ bool tw_is_elided_copy(const tw_cpu_plan *plan, tw_value *result);
 /* Whether `step` reads `value`, if at all, only at its loops' current index. */
 bool tw_reads_only_aligned(const tw_cpu_plan *plan, const tw_step *step, const tw_value *value);
 
+static inline bool tw_is_division(const tw_op *op) {
+    return op->opcode == TW_OP_DIV || op->opcode == TW_OP_REM;
+}
+
+static inline bool tw_is_index_type(tw_type type) {
+    return tw_is_scalar(type, TW_I32) || tw_is_scalar(type, TW_I64);
+}
+
 /* A scalar is affine with a slope of 0. A tile that is not inline is not affine, since nests cannot see its making. */
 tw_affine tw_affine_of(const tw_cpu_plan *plan, const tw_value *value);
 /* The scalar by which `op` divides an affine tile, or NULL. */
 tw_value *tw_split_divisor(const tw_cpu_plan *plan, const tw_op *op);
+
+/* If `op` orders two affine tiles, one of which divides: by how much the first gains on the second. Else 0. */
+int64_t tw_comparison_step(const tw_cpu_plan *plan, const tw_op *op);
+
+typedef struct tw_addend {
+    tw_value *value;
+    bool is_negated;
+} tw_addend;
+
+/* A view's offsets as the sum of `vector * scale` and of addends that need no vector: the lanes share them, or they are
+ * affine in a segment. `vector` and `scale` may be NULL. */
+typedef struct tw_offsets {
+    tw_addend addends[12];
+    int count;
+    tw_value *vector, *scale;
+} tw_offsets;
+
+tw_offsets tw_split_offsets(const tw_cpu_plan *plan, const tw_op *access, bool is_segment);
 
 /* The load whose memory a factor of a dot is read from in place, or NULL. */
 const tw_op *tw_factor_load(const tw_cpu_plan *plan, tw_value *factor);

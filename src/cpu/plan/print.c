@@ -71,6 +71,7 @@ static void print_loops(printer *p, const tw_step *step) {
     print_flag(p, step->may_be_non_temporal, "non_temporal");
     if (step->store && tw_is_staged_store(step->store))
         tw_append(&p->text, " staged=%" PRId64, step->staging_offset);
+    print_flag(p, step->is_unrolled, "unrolled");
     print_flag(p, step->is_outlined, "outlined");
 }
 

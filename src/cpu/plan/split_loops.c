@@ -4,19 +4,12 @@
  *
  * looks like a gather. But from one multiple of `width` to the next, the quotient is constant and the remainder rises
  * by 1, so the address is affine. The loop is split into such segments. It divides once for each, in scalars, and its
- * accesses there are strided. Short segments would be slower than the gather, so a small divisor keeps that.
+ * accesses there are strided. A comparison of affine tiles becomes an interval of the segment. Short segments would be
+ * slower than the gather, so a small divisor keeps that.
  */
 #include "cpu/plan/stages.h"
 
 enum { LARGEST_SPAN = 1 << 30 };
-
-static bool is_division(const tw_op *op) {
-    return op->opcode == TW_OP_DIV || op->opcode == TW_OP_REM;
-}
-
-static bool is_index(tw_type type) {
-    return tw_is_scalar(type, TW_I32) || tw_is_scalar(type, TW_I64);
-}
 
 tw_affine tw_affine_of(const tw_cpu_plan *plan, const tw_value *value) {
     if (!value->type.rank)
@@ -27,7 +20,7 @@ tw_affine tw_affine_of(const tw_cpu_plan *plan, const tw_value *value) {
 /* The slope of `op`, given those of its operands, which are not both 0; false if it has none. */
 static bool find_slope(const tw_op *op, int64_t left, int64_t right, tw_affine *affine) {
     const tw_value *constant = tw_uniform_constant(op->operands[left ? op->operand_count - 1 : 0]);
-    int64_t number = constant && is_index(constant->type) ? tw_constant_integer(constant) : 0;
+    int64_t number = constant && tw_is_index_type(constant->type) ? tw_constant_integer(constant) : 0;
     switch (op->opcode) {
     case TW_OP_ADD: affine->slope = left + right; return true;
     case TW_OP_SUB: affine->slope = left - right; return true;
@@ -48,7 +41,7 @@ tw_affine tw_find_affine(const tw_cpu_plan *plan, const tw_op *op) {
     tw_affine affine = {.is_affine = true, .slope = op->opcode == TW_OP_IOTA}, none = {0};
     bool keeps_lanes = tw_op_has(op, TW_OP_IS_ELEMENTWISE) || op->opcode == TW_OP_RESHAPE || op->opcode == TW_OP_IOTA ||
                        op->opcode == TW_OP_BROADCAST;
-    if (tw_squeezed(type).rank != 1 || !keeps_lanes || tw_is_float(type))
+    if (tw_squeezed(type).rank != 1 || !keeps_lanes)
         return none;
     bool rises = false;
     for (int index = 0; index < op->operand_count; index++) {
@@ -58,7 +51,7 @@ tw_affine tw_find_affine(const tw_cpu_plan *plan, const tw_op *op) {
         affine.divides |= operand.divides;
         rises |= operand.slope != 0;
     }
-    if (rises && (!is_index(type) ||
+    if (rises && (!tw_is_index_type(type) ||
                   !find_slope(op, tw_affine_of(plan, op->operands[0]).slope,
                               op->operand_count > 1 ? tw_affine_of(plan, op->operands[1]).slope : 0, &affine)))
         return none;
@@ -66,9 +59,16 @@ tw_affine tw_find_affine(const tw_cpu_plan *plan, const tw_op *op) {
 }
 
 tw_value *tw_split_divisor(const tw_cpu_plan *plan, const tw_op *op) {
-    bool splits = is_division(op) && tw_placed(plan, op->results[0])->affine.is_affine &&
+    bool splits = tw_is_division(op) && tw_placed(plan, op->results[0])->affine.is_affine &&
                   tw_affine_of(plan, op->operands[0]).slope;
     return splits ? tw_uniform_scalar(op->operands[1]) : NULL;
+}
+
+int64_t tw_comparison_step(const tw_cpu_plan *plan, const tw_op *op) {
+    if ((op->opcode != TW_OP_LT && op->opcode != TW_OP_LE) || !tw_is_index_type(op->operands[0]->type))
+        return 0;
+    tw_affine left = tw_affine_of(plan, op->operands[0]), right = tw_affine_of(plan, op->operands[1]);
+    return left.is_affine && right.is_affine && (left.divides || right.divides) ? left.slope - right.slope : 0;
 }
 
 /* Only nests of one axis are split, and none that keeps state from one vector to the next. */

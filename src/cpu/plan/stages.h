@@ -18,6 +18,8 @@ void tw_cpu_postpone_products(const tw_cpu_plan *plan);
 
 /* Of the result of an inlinable op whose operands have been placed. */
 tw_affine tw_find_affine(const tw_cpu_plan *plan, const tw_op *op);
+/* Whether a nest loads a tile that is not an in-place view. */
+bool tw_gathers(const tw_step *nest);
 /* Whether a scalar has been computed when `step` begins, given that some later step may use it. */
 bool tw_is_ready_before(const tw_cpu_plan *plan, const tw_value *scalar, const tw_step *step);
 /* A guess at the cycles that an elementwise op takes for one vector. */

@@ -7,8 +7,9 @@
 #include "ir/emit.h"
 
 enum {
-    REUSED_COST = 4,      /* a tile with several users is stored if it costs more than this */
-    REPEATED_COST = 2,    /* likewise for a tile that a loop or a broadcast would evaluate many times */
+    REUSED_COST = 4,   /* a tile with several users is stored if it costs more than this */
+    REPEATED_COST = 2, /* likewise for a tile that a loop or a broadcast would evaluate many times */
+    CHEAP_COMBINATION = 48,
     LARGEST_REUSED = 24,  /* ops in an inline tile with several users; these two bound code size and recursion */
     LARGEST_INLINE = 160, /* ops in any other */
     MOST_TILES_READ = 8 /* by an inline tile. Each takes a register, and the C compiler's time grows as their square */
@@ -77,6 +78,27 @@ static bool can_target_any_buffer(const tw_value *value, const tw_region *region
            (is_inlinable(op) || op->opcode == TW_OP_DOT || op->opcode == TW_OP_REDUCE || op->opcode == TW_OP_SCAN);
 }
 
+/* The gathered tiles that `value` is computed from by a little arithmetic, which takes from `budget`. */
+static int count_gathers(const tw_value *value, int *budget) {
+    const tw_op *op = value->op;
+    if (op && op->opcode == TW_OP_VIEW_LOAD)
+        return !may_read_in_place(op);
+    if (!op || !value->type.rank || !tw_op_has(op, TW_OP_IS_ELEMENTWISE) || tw_is_bool(value->type))
+        return 0;
+    int count = 0;
+    *budget -= tw_op_cost(op) + 1;
+    for (int index = 0; index < op->operand_count && *budget >= 0; index++)
+        count += count_gathers(op->operands[index], budget);
+    return count;
+}
+
+/* A store cannot join a nest that gathers, since it may overwrite what is yet to be read. If its value is computed
+ * there, one tile goes through scratch and not several. */
+static bool combines_gathers(const tw_value *stored) {
+    int budget = CHEAP_COMBINATION;
+    return count_gathers(stored, &budget) > 1 && budget >= 0;
+}
+
 static bool needs_dense(const tw_op *op, int index) {
     switch (op->opcode) {
     case TW_OP_RESHAPE: return !is_inlinable(op);
@@ -104,6 +126,8 @@ static void insert_copies(tw_function *function) {
                 is_yielded[operand->id] = true;
             } else if (needs_dense(op, index)) {
                 copies = is_in_place_view(operand);
+            } else if (op->opcode == TW_OP_VIEW_STORE && index == TW_VIEW_VALUE) {
+                copies = combines_gathers(operand);
             } else if (op->opcode == TW_OP_DOT && index < 2) {
                 const tw_op *load = in_place_load_of(operand);
                 copies = load && !tw_is_zero(load->operands[TW_VIEW_VALUE]) && !tw_is_whole(load);
@@ -126,8 +150,9 @@ static void gather_demands(const tw_region *region, demand *demands) {
             const tw_value *operand = op->operands[index];
             demand *wanted = &demands[operand->id];
             bool is_factor = op->opcode == TW_OP_DOT && index < 2;
-            wanted->needs_place |= is_factor || is_rearranged || needs_dense(op, index) || tw_is_loop(op) ||
-                                   op->opcode == TW_OP_YIELD || op->opcode == TW_OP_CONCATENATE;
+            wanted->needs_place |= tw_defined_by(operand, TW_OP_COPY) || is_factor || is_rearranged ||
+                                   needs_dense(op, index) || tw_is_loop(op) || op->opcode == TW_OP_YIELD ||
+                                   op->opcode == TW_OP_CONCATENATE;
             wanted->needs_lanes |= !is_factor && !is_rearranged;
             wanted->is_needed |= is_inlinable(op) ? demands[op->results[0]->id].is_needed
                                                   : !may_read_in_place(op) || index != TW_VIEW_OFFSETS;

@@ -38,7 +38,8 @@ static tw_step *prefetching_nest(const tw_cpu_plan *plan, const tw_op *access, t
     for (int index = first, seen = 0; index >= 0 && index < steps.count && seen < NESTS_TRIED; index += direction) {
         tw_step *step = steps.items[index];
         seen += step->is_nest;
-        if (step->is_nest && !step->is_serial && tw_same_shape(step->shape, shape) &&
+        bool is_busy = access->opcode == TW_OP_VIEW_STORE && tw_gathers(step); /* with memory of its own */
+        if (step->is_nest && !step->is_serial && !is_busy && tw_same_shape(step->shape, shape) &&
             (!best || step->cost > best->cost) && has_operands_ready(plan, access, step))
             best = step;
     }

@@ -21,8 +21,20 @@ static void transpose_plane(tw_transposer by, char *to, const char *from, tw_pla
         }
 }
 
-void tw_copy_plane(const tw_routines *routines, char *to, const char *from, int bytes, tw_plane_axis outer,
-                   tw_plane_axis inner) {
+static uint64_t repeated(const char *element, int bytes) {
+    typedef uint16_t __attribute__((aligned(1), may_alias)) two;
+    typedef uint32_t __attribute__((aligned(1), may_alias)) four;
+    typedef uint64_t __attribute__((aligned(1), may_alias)) eight;
+    switch (bytes) {
+    case 1: return *(const uint8_t *)element * 0x0101010101010101u;
+    case 2: return *(const two *)element * 0x0001000100010001u;
+    case 4: return *(const four *)element * 0x0000000100000001u;
+    default: return *(const eight *)element;
+    }
+}
+
+static inline __attribute__((always_inline)) void copy_plane(const tw_routines *routines, char *to, const char *from,
+                                                             int bytes, tw_plane_axis outer, tw_plane_axis inner) {
     if (inner.to != bytes && outer.to == bytes && outer.count > 1) {
         tw_plane_axis contiguous = outer;
         outer = inner;
@@ -31,6 +43,11 @@ void tw_copy_plane(const tw_routines *routines, char *to, const char *from, int 
     if (inner.to == bytes && inner.from == bytes) {
         for (long row = 0; row < outer.count; row++)
             memmove(to + row * outer.to, from + row * outer.from, (size_t)(inner.count * bytes));
+        return;
+    }
+    if (inner.to == bytes && !inner.from && inner.count * bytes >= routines->vector_bytes) {
+        for (long row = 0; row < outer.count; row++)
+            routines->fill(to + row * outer.to, inner.count * bytes, repeated(from + row * outer.from, bytes));
         return;
     }
     tw_transposer by = routines->transposers[tw_log2(bytes)];
@@ -48,34 +65,54 @@ void tw_copy_plane(const tw_routines *routines, char *to, const char *from, int 
     }
 }
 
-static void copy_planes(const tw_routines *routines, char *to, const char *from, int bytes, int rank,
-                        const tw_plane_axis *axes) {
-    if (rank == 2)
-        tw_copy_plane(routines, to, from, bytes, axes[0], axes[1]);
-    else
-        for (long index = 0; index < axes->count; index++)
-            copy_planes(routines, to + index * axes->to, from + index * axes->from, bytes, rank - 1, axes + 1);
+void tw_copy_plane(const tw_routines *routines, char *to, const char *from, int bytes, tw_plane_axis outer,
+                   tw_plane_axis inner) {
+    copy_plane(routines, to, from, bytes, outer, inner);
 }
 
+static tw_plane_axis in_bytes(const tw_cpu_axis *axis, int bytes) {
+    return (tw_plane_axis){axis->end - axis->begin, axis->to * bytes, axis->from * bytes};
+}
+
+/* `others` has a bit for each axis that is still to be looped over. */
+static void copy_planes(const tw_routines *routines, char *to, const char *from, int bytes, const tw_cpu_axis *axes,
+                        unsigned others, const tw_cpu_axis *outer, const tw_cpu_axis *inner) {
+    if (!others) {
+        copy_plane(routines, to, from, bytes, in_bytes(outer, bytes), in_bytes(inner, bytes));
+        return;
+    }
+    tw_plane_axis axis = in_bytes(&axes[__builtin_ctz(others)], bytes);
+    for (long index = 0; index < axis.count; index++)
+        copy_planes(routines, to + index * axis.to, from + index * axis.from, bytes, axes, others & (others - 1), outer,
+                    inner);
+}
+
+/* Takes the last of the `preferred` axes out of `remaining`, or else the last of any. */
+static const tw_cpu_axis *take_axis(const tw_cpu_axis *axes, unsigned *remaining, unsigned preferred) {
+    static const tw_cpu_axis single = {.end = 1};
+    unsigned candidates = *remaining & preferred ? *remaining & preferred : *remaining;
+    if (!candidates)
+        return &single;
+    int index = 31 - __builtin_clz(candidates);
+    *remaining &= ~(1u << index);
+    return &axes[index];
+}
+
+/* The axes are read where they lie. Moving a structure that was just written would stall until every earlier store had
+ * reached the cache, which costs more than a short row's copy. */
 void tw_copy_tile(const tw_routines *routines, char *to, const char *from, int bytes, int rank,
                   const tw_cpu_axis *axes) {
-    tw_plane_axis kept[TW_MAX_RANK + 2] = {{1, 0, 0}, {1, 0, 0}};
-    int count = 2;
+    unsigned remaining = 0, contiguous = 0;
     for (int index = 0; index < rank; index++) {
-        tw_plane_axis axis = {axes[index].end - axes[index].begin, axes[index].to * bytes, axes[index].from * bytes};
+        tw_plane_axis axis = in_bytes(&axes[index], bytes);
         if (axis.count <= 0)
             return;
         to += axes[index].begin * axis.to;
         from += axes[index].begin * axis.from;
-        if (axis.count == 1)
-            continue;
-        /* Axes that are contiguous on either side sink to the end, where they make the plane. */
-        int place = count++;
-        for (; axis.to != bytes && axis.from != bytes && (kept[place - 1].to == bytes || kept[place - 1].from == bytes);
-             place--)
-            kept[place] = kept[place - 1];
-        kept[place] = axis;
+        remaining |= (unsigned)(axis.count > 1) << index;
+        contiguous |= (unsigned)(axis.to == bytes || axis.from == bytes) << index;
     }
-    int used = (int)tw_max(count - 2, 2);
-    copy_planes(routines, to, from, bytes, used, kept + count - used);
+    const tw_cpu_axis *inner = take_axis(axes, &remaining, contiguous),
+                      *outer = take_axis(axes, &remaining, contiguous);
+    copy_planes(routines, to, from, bytes, axes, remaining, outer, inner);
 }

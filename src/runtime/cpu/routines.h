@@ -69,6 +69,8 @@ typedef struct tw_routines {
     int vector_bytes;
     const tw_engine *f32, *f64, *i32;
     void (*pack)(const tw_packing *packing);
+    /* At least a vector's bytes, with copies of the element that `pattern` repeats. */
+    void (*fill)(char *to, long bytes, uint64_t pattern);
     void (*multiply_skinny)(const tw_skinny_product *product);
     tw_transposer transposers[4]; /* by the log2 of an element's size */
 } tw_routines;
