@@ -118,6 +118,31 @@ def case_index_add() -> Sides:
 
 
 @triton.jit
+def add_flat_rows(out, x, index, count, width, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    row = tl.load(index + i // width, i < count)
+    tl.atomic_add(out + row * width + i % width, tl.load(x + i, i < count), i < count)
+
+
+def case_index_add_flat() -> Sides:
+    x, index = random(4096, 500), torch.randint(1000, (4096,), device="cuda")
+    ours = launcher(add_flat_rows, (2000,), (1000, 500), x, index, x.numel(), 500, 1024, make=torch.zeros)
+    return ours, lambda: x.new_zeros(1000, 500).index_add_(0, index, x)
+
+
+@triton.jit
+def add_anywhere(out, x, index, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.atomic_add(out + tl.load(index + i), tl.load(x + i))
+
+
+def case_put_accumulate() -> Sides:
+    x, index = random(1 << 19), torch.randint(1 << 20, (1 << 19,), device="cuda")
+    ours = launcher(add_anywhere, (512,), 1 << 20, x, index, 1024, make=torch.zeros)
+    return ours, lambda: x.new_zeros(1 << 20).index_add_(0, index, x)
+
+
+@triton.jit
 def add_elements(out, x, index, WIDTH: tl.constexpr):
     row, j = tl.program_id(0), tl.arange(0, WIDTH)
     tl.atomic_add(out + row * WIDTH + tl.load(index + row * WIDTH + j), tl.load(x + row * WIDTH + j), sem="relaxed")

@@ -213,7 +213,7 @@ tw_lanes tw_locate_view(tw_nest *nest, const tw_op *op, const tw_index *index) {
     tw_lanes a = tw_locate(nest, &place, index, mask.of_row);
     if (offsets.varies) {
         tw_add_offsets(nest, &a, offsets.text, parts.vector->type.scalar, scale, offset_bytes);
-        a.has_loaded_offsets = tw_defined_by(parts.vector, TW_OP_VIEW_LOAD);
+        a.has_loaded_offsets = op->opcode == TW_OP_VIEW_LOAD && tw_defined_by(parts.vector, TW_OP_VIEW_LOAD);
     }
     a.live = both(writer, a.live, mask.of_lanes);
     a.varies |= mask.of_lanes != NULL;

@@ -18,6 +18,21 @@ static const char *plain_update(tw_writer *writer, const tw_op *atomic, const ch
     }
 }
 
+static void add_vector(tw_nest *nest, const tw_lanes *a, const char *addend) {
+    tw_writer *writer = nest->writer;
+    const char *live = a->live ? a->live : tw_splat(writer, TW_I32, nest->lanes, "-1");
+    const char *scattered = tw_indexed_call(nest, a, "add_scattered");
+    nest->varies_in_padding = true;
+    if (scattered)
+        tw_line(writer, "%s, %s, context);", scattered, addend);
+    else if (tw_has_stride(a, "1"))
+        tw_line(writer, "%s(%s, %s, %s, context);", tw_helper(writer, "add_atomically", TW_F32, nest->lanes),
+                a->address, live, addend);
+    else
+        tw_line(writer, "for (long l = 0; l < %d; l++) if ((%s)[l]) %s((u64)&%s, %s[l], context);", nest->lanes, live,
+                tw_helper(writer, "add_one", TW_F32, nest->lanes), tw_lane_element(writer, a, "l"), addend);
+}
+
 tw_term tw_nest_atomic(tw_nest *nest, const tw_op *atomic) {
     static const char *const orderings[] = {"__ATOMIC_ACQ_REL", "__ATOMIC_ACQUIRE", "__ATOMIC_RELEASE",
                                             "__ATOMIC_RELAXED"};
@@ -32,9 +47,7 @@ tw_term tw_nest_atomic(tw_nest *nest, const tw_op *atomic) {
     tw_lanes a = tw_locate_view(nest, atomic, &index);
     if (nest->lanes > 1) {
         tw_term addend = tw_nest_element(nest, view.value, &index);
-        tw_line(writer, "%s(context, %s, %s, %s);", tw_helper(writer, "add_atomically", TW_F32, nest->lanes), a.address,
-                a.live ? a.live : tw_splat(writer, TW_I32, nest->lanes, "-1"), tw_vector_of(nest, addend, TW_F32));
-        nest->varies_in_padding = true;
+        add_vector(nest, &a, tw_vector_of(nest, addend, TW_F32));
         return addend;
     }
     tw_atomic kind = (tw_atomic)atomic->attributes.atomic;

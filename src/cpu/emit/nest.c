@@ -284,7 +284,8 @@ void tw_write_loops(tw_writer *writer, const tw_step *step) {
     else
         write_rows(writer, step, false, !step->is_nest);
     if (holds_pages)
-        tw_line(writer, "if (context->hold) context->hold(context, 0, 0);");
+        tw_line(writer, "if (context->hold) context->release(context, %lld);",
+                (long long)tw_element_count(step->shape));
     if (step->store && tw_is_staged_store(step->store)) {
         tw_cpu_place memory = tw_view_place(writer, step->store);
         tw_cpu_place stage = tw_scratch_place(writer, memory.type, step->staging_offset);

@@ -168,7 +168,8 @@ void tw_write_guards(tw_writer *writer, const tw_step *step) {
     for (int index = 0; index < step->guarded.count; index++) {
         const tw_value *tile = step->guarded.items[index];
         const tw_placement *placement = tw_placed(writer->plan, tile);
-        tw_cpu_place source = viewed_place(writer, tile), target = tw_view_place(writer, step->store);
+        tw_cpu_place source = viewed_place(writer, tile),
+                     target = tw_view_place(writer, step->store ? step->store : step->ops.items[0]);
         tw_cpu_place copy = tw_scratch_place(writer, tile->type, placement->offset);
         bool ends_here = placement->last_read == step->position && tw_reads_only_aligned(writer->plan, step, tile);
         const char *harmless = ends_here ? overwrites_elementwise(writer, &source, &target) : NULL;

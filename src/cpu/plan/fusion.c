@@ -224,17 +224,6 @@ static bool may_join(const scheduler *s, const tw_step *nest, const tw_step *ste
     return true;
 }
 
-/* Whether an atomic adds contiguous floats and drops the old ones, so that it can update several at a time. */
-static bool is_vector_atomic(const tw_cpu_plan *plan, const tw_op *op) {
-    if (op->opcode != TW_OP_VIEW_ATOMIC)
-        return false;
-    tw_view view = tw_view_of(op);
-    int axis = tw_inner_axis(view.type);
-    return op->attributes.atomic == TW_ATOMIC_ADD && tw_is_scalar(view.type, TW_F32) &&
-           !plan->uses[op->results[0]->id] && axis >= 0 && tw_is_integer_constant(view.stride[axis], 1) &&
-           !tw_varies_within(view.offsets, view.type);
-}
-
 static void schedule_member(scheduler *s, tw_op *op) {
     tw_step *step = TW_NEW(s->arena, tw_step, 1), *nest = NULL;
     *step = (tw_step){.is_nest = true, .shape = tw_squeezed(nest_shape(op))};
@@ -243,7 +232,7 @@ static void schedule_member(scheduler *s, tw_op *op) {
     bool is_ordered = op->opcode == TW_OP_REDUCE && !tw_is_unordered(op) &&
                       op->attributes.axis == tw_inner_axis(op->operands[0]->type);
     bool is_alone = has_statements || is_ordered || op->opcode == TW_OP_VIEW_ATOMIC || op->attributes.is_volatile;
-    step->is_serial = is_alone && !is_vector_atomic(s->plan, op);
+    step->is_serial = is_alone && !tw_is_vector_atomic(s->plan, op);
     if (has_statements)
         step->inner[0] = schedule_region(s->plan, op->regions[0]);
     for (int back = 1; back <= tw_min(NESTS_TRIED, s->heavy.count) && !nest && !is_alone; back++)

@@ -17,18 +17,25 @@ static bool clobbers(const tw_step *step) {
     return (step->is_nest || !op->regions[0]) && tw_touches_memory(op, TW_OP_WRITES);
 }
 
+/* The elements of one atomic have no order among them, so to a view that it is the last to read it is like a store. */
+static bool updates_rows(const tw_cpu_plan *plan, const tw_step *step) {
+    const tw_op *op = step->ops.items[0];
+    return op->opcode == TW_OP_VIEW_ATOMIC && tw_is_bulk_atomic(plan, op) && !tw_has_offsets(op);
+}
+
 static void guard_view(const tw_cpu_plan *plan, tw_value *tile) {
     tw_placement *placement = tw_placed(plan, tile);
     tw_step *stores[MOST_GUARDS];
     int count = 0;
     for (int position = placement->step->position + 1; position <= placement->last_read; position++) {
         tw_step *step = plan->all.items[position];
-        if (clobbers(step) || (step->store && count == MOST_GUARDS)) {
+        bool is_last = position == placement->last_read, updates = is_last && updates_rows(plan, step);
+        if ((clobbers(step) && !updates) || ((step->store || updates) && count == MOST_GUARDS)) {
             placement->is_copied = true;
             return;
         }
         /* A staged store writes memory only after its nest has read everything. */
-        if (step->store && !(tw_is_staged_store(step->store) && position == placement->last_read))
+        if (updates || (step->store && !(tw_is_staged_store(step->store) && is_last)))
             stores[count++] = step;
     }
     for (int index = 0; index < count; index++)

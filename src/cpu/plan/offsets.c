@@ -51,7 +51,9 @@ tw_offsets tw_split_offsets(const tw_cpu_plan *plan, const tw_op *access, bool i
     tw_offsets parts = self.parts;
     if (!parts.vector)
         return parts;
-    const tw_op *product = tw_is_scalar(parts.vector->type, TW_I64) ? inline_op(plan, parts.vector, TW_OP_MUL) : NULL;
+    /* A load of loaded indices takes them one by one, and scales each as it goes. */
+    bool may_scale = access->opcode == TW_OP_VIEW_LOAD && tw_is_scalar(parts.vector->type, TW_I64);
+    const tw_op *product = may_scale ? inline_op(plan, parts.vector, TW_OP_MUL) : NULL;
     for (int side = 0; product && side < 2 && !parts.scale; side++)
         if (tw_uniform_scalar(product->operands[side]) &&
             tw_defined_by(before_widening(plan, product->operands[1 - side]), TW_OP_VIEW_LOAD)) {

@@ -76,32 +76,6 @@ static void find_long_loops(const tw_cpu_plan *plan) {
     }
 }
 
-bool tw_is_bulk_atomic(const tw_cpu_plan *plan, const tw_op *atomic) {
-    tw_type type = atomic->results[0]->type;
-    return tw_element_count(type) > 1 && !plan->uses[atomic->results[0]->id] && !tw_is_narrow_float(type) &&
-           !tw_is_pointer(type) && atomic->attributes.scope != TW_SCOPE_SYSTEM;
-}
-
-/* See runtime/cpu/atomics.c. A kernel that may wait, or that may share memory with another process, is not alone. */
-static void classify_atomics(tw_cpu_plan *plan) {
-    bool has_any = false, has_bulk = false, has_scattered = false, is_shared = false;
-    for (int position = 0; position < plan->all.count; position++) {
-        const tw_step *step = plan->all.items[position];
-        const tw_op *op = step->ops.items[0];
-        is_shared |= step->may_spin || op->opcode == TW_OP_REMOTE || op->opcode == TW_OP_EXTERN;
-        if (op->opcode != TW_OP_VIEW_ATOMIC)
-            continue;
-        has_any = true;
-        has_bulk |= tw_is_bulk_atomic(plan, op);
-        has_scattered |= step->is_serial && step->shape.rank;
-        is_shared |= op->attributes.scope == TW_SCOPE_SYSTEM;
-    }
-    plan->atomics = !has_any                 ? TW_CPU_NO_ATOMICS
-                    : is_shared || !has_bulk ? TW_CPU_LOCKED_ATOMICS
-                    : has_scattered          ? TW_CPU_SCATTERED_ATOMICS
-                                             : TW_CPU_ROW_ATOMICS;
-}
-
 static void refuse_too_many_ops(const tw_function *function) {
     int count = 0;
     TW_WALK (op, function->body)
@@ -131,6 +105,6 @@ const tw_cpu_plan *tw_cpu_make_plan(tw_function *function, const tw_cpu_options 
     choose_outlining(plan);
     find_spin_loops(plan);
     find_long_loops(plan);
-    classify_atomics(plan);
+    tw_cpu_classify_atomics(plan);
     return plan;
 }

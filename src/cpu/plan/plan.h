@@ -92,7 +92,7 @@ struct tw_step {
     int widest_if_split;          /* the same, less the indices that a split loop computes in scalars */
     TW_LIST(tw_value *) divisors; /* of the piecewise affine tiles that it evaluates */
     /* guards.c */
-    TW_LIST(tw_value *) guarded; /* in-place views that `store` may overwrite while they are still needed */
+    TW_LIST(tw_value *) guarded; /* in-place views that its store or atomic may overwrite while they are still needed */
     /* bounds.c */
     tw_op *bounds; /* a store outside whose intervals nothing needs the nest's results */
     /* scratch.c */

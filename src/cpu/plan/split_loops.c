@@ -74,7 +74,7 @@ int64_t tw_comparison_step(const tw_cpu_plan *plan, const tw_op *op) {
 /* Only nests of one axis are split, and none that keeps state from one vector to the next. */
 static bool may_split(const tw_step *step) {
     for (int index = 0; index < step->ops.count; index++)
-        if (step->ops.items[index]->regions[0] || step->ops.items[index]->opcode == TW_OP_VIEW_ATOMIC)
+        if (step->ops.items[index]->regions[0])
             return false;
     return step->shape.rank == 1 && !step->is_serial;
 }

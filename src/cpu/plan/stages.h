@@ -15,9 +15,12 @@ void tw_cpu_allocate_scratch(tw_cpu_plan *plan);
 void tw_cpu_plan_streams(tw_cpu_plan *plan);
 void tw_cpu_split_loops(const tw_cpu_plan *plan);
 void tw_cpu_postpone_products(const tw_cpu_plan *plan);
+void tw_cpu_classify_atomics(tw_cpu_plan *plan);
 
 /* Of the result of an inlinable op whose operands have been placed. */
 tw_affine tw_find_affine(const tw_cpu_plan *plan, const tw_op *op);
+/* Whether an atomic adds floats and drops the old ones, so that it can update neighbours together. */
+bool tw_is_vector_atomic(const tw_cpu_plan *plan, const tw_op *op);
 /* Whether a nest loads a tile that is not an in-place view. */
 bool tw_gathers(const tw_step *nest);
 /* Whether a scalar has been computed when `step` begins, given that some later step may use it. */

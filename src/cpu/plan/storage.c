@@ -140,12 +140,13 @@ static void insert_copies(tw_function *function) {
 /* ---- Demands ---- */
 
 /* Backward, so that a user's demands are known before they pass through it. */
-static void gather_demands(const tw_region *region, demand *demands) {
+static void gather_demands(const tw_cpu_plan *plan, const tw_region *region, demand *demands) {
     TW_EACH_OP_BACKWARD (op, region) {
         for (int index = 0; index < tw_op_table[op->opcode].region_count; index++)
-            gather_demands(op->regions[index], demands);
+            gather_demands(plan, op->regions[index], demands);
         bool is_rearranged = op->opcode == TW_OP_TRANSPOSE && !is_inlinable(op);
-        bool is_serial = op->opcode == TW_OP_VIEW_ATOMIC || (op->regions[0] && !tw_is_vector_region(op->regions[0]));
+        bool is_serial = (op->opcode == TW_OP_VIEW_ATOMIC && !tw_is_vector_atomic(plan, op)) ||
+                         (op->regions[0] && !tw_is_vector_region(op->regions[0]));
         for (int index = 0; index < op->operand_count; index++) {
             const tw_value *operand = op->operands[index];
             demand *wanted = &demands[operand->id];
@@ -258,7 +259,7 @@ void tw_cpu_choose_storage(tw_cpu_plan *plan) {
     plan->values = TW_NEW(function->arena, tw_placement, function->value_count);
     plan->uses = tw_count_uses(function);
     demand *demands = TW_NEW(function->arena, demand, function->value_count);
-    gather_demands(function->body, demands);
+    gather_demands(plan, function->body, demands);
     TW_WALK (op, function->body)
         place_results(plan, op, demands);
 }

@@ -2,7 +2,8 @@
  *
  * A locked instruction takes twenty cycles, for one element or at best four. But a launch that is the only one with
  * atomics in the process needs none if it has one thread. With more threads, it needs only one for each row: a lock on
- * the page that the row lies in. Every atomic of such a kernel then takes those locks.
+ * the page that the row lies in. Every atomic of such a kernel then takes those locks. A scatter may stay in a few
+ * pages or not, so its first program runs alone and shows which.
  *
  * So launches with atomics take turns, unless one of them may wait for another, which then all use locked instructions.
  */
@@ -11,7 +12,7 @@
 #include "runtime/cpu/launch.h"
 #include "runtime/cpu/machine.h"
 
-enum { PAGE_BITS = 12, SPINS_BETWEEN_YIELDS = 128 };
+enum { PAGE_BITS = 12, SPINS_BETWEEN_YIELDS = 128, MOST_PAGES_HELD = 16, UPDATES_FOR_A_HOLD = 16 };
 
 bool tw_cpu_has_plain_atomics(const tw_cpu_kernel *kernel) {
     return kernel->atomics > TW_CPU_LOCKED_ATOMICS;
@@ -59,18 +60,39 @@ static void take(tw_cpu_run *launch, atomic_bool *lock) {
     }
 }
 
-void tw_hold_pages(tw_cpu_context *context, unsigned long begin, unsigned long end) {
-    tw_cpu_run *launch = ((tw_program *)context)->launch;
+static void release(const tw_cpu_run *launch, tw_cpu_context *context) {
     for (unsigned long page = context->held_begin >> PAGE_BITS; page < context->held_end >> PAGE_BITS; page++)
         atomic_store_explicit(lock_of(launch, page), false, memory_order_release);
     context->held_begin = context->held_end = 0;
-    if (begin >= end)
-        return;
-    unsigned long first = begin >> PAGE_BITS, last = (end - 1) >> PAGE_BITS;
-    atomic_bool *one = lock_of(launch, first), *other = lock_of(launch, last);
-    take(launch, one < other ? one : other); /* in one order, so that two threads cannot wait for each other */
-    if (one != other)
-        take(launch, one < other ? other : one);
+}
+
+void tw_release_pages(tw_cpu_context *context, long elements) {
+    tw_cpu_run *launch = ((tw_program *)context)->launch;
+    release(launch, context);
+    if (launch->threads == 1)
+        launch->updates += elements;
+}
+
+void tw_hold_pages(tw_cpu_context *context, unsigned long begin, unsigned long end) {
+    tw_cpu_run *launch = ((tw_program *)context)->launch;
+    /* A scatter tends to come back to the pages that it has just used, so it keeps them if they are near. */
+    unsigned long low = begin < context->held_begin ? begin : context->held_begin;
+    unsigned long high = end > context->held_end ? end : context->held_end;
+    bool grows = launch->kernel->atomics == TW_CPU_SCATTERED_ATOMICS && high - low <= MOST_PAGES_HELD << PAGE_BITS;
+    unsigned long first = (grows ? low : begin) >> PAGE_BITS, last = ((grows ? high : end) - 1) >> PAGE_BITS;
+    release(launch, context);
+    /* In the order of the locks, so that two threads cannot wait for each other. */
+    unsigned long wrapped = first % TW_PAGE_LOCKS > last % TW_PAGE_LOCKS ? last % TW_PAGE_LOCKS + 1 : 0;
+    for (unsigned long page = last + 1 - wrapped; page <= last; page++)
+        take(launch, lock_of(launch, page));
+    for (unsigned long page = first; page < last + 1 - wrapped; page++)
+        take(launch, lock_of(launch, page));
     context->held_begin = first << PAGE_BITS;
     context->held_end = (last + 1) << PAGE_BITS;
+    if (launch->threads == 1)
+        launch->holds++;
+}
+
+bool tw_page_locks_pay(const tw_cpu_run *launch) {
+    return launch->holds * UPDATES_FOR_A_HOLD <= launch->updates;
 }

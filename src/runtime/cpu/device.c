@@ -204,13 +204,6 @@ static void work(void *data, int thread) {
 
 /* ---- Launching ---- */
 
-static void run_with_page_locks(tw_cpu_run *launch, tw_pool *pool) {
-    tw_page_lock locks[TW_PAGE_LOCKS] = {0};
-    launch->page_locks = locks;
-    tw_pool_run(pool, launch->threads, work, launch);
-    launch->page_locks = NULL;
-}
-
 /* Programs that pause are claimed in order, from one range, so that one which waits for an earlier one finds it
  * running. */
 static void run_grid(tw_cpu_run *launch, tw_pool *pool, int threads, int64_t first, int64_t end) {
@@ -224,15 +217,28 @@ static void run_grid(tw_cpu_run *launch, tw_pool *pool, int threads, int64_t fir
     launch->ranges = ranges;
     launch->threads = threads;
     launch->batch = tw_max(tw_min(CYCLES_IN_A_BATCH / (launch->kernel->cycles + 1), share / BATCHES_IN_A_RANGE), 1);
-    if (threads > 1 && launch->is_exclusive && launch->kernel->atomics == TW_CPU_ROW_ATOMICS) {
-        run_with_page_locks(launch, pool);
-    } else if (threads > 1) {
+    if (threads > 1) {
         tw_pool_run(pool, threads, work, launch);
     } else {
         launch->batch = count;
         work(launch, 0);
     }
     launch->ranges = NULL;
+}
+
+static void run_with_page_locks(tw_cpu_run *launch, tw_pool *pool, int threads, int64_t first, int64_t end) {
+    enum { FEWEST_PROGRAMS_FOR_A_THREAD = 4 }; /* with fewer, running one alone would cost too much */
+    tw_page_lock locks[TW_PAGE_LOCKS] = {0};
+    bool pays = launch->kernel->atomics == TW_CPU_ROW_ATOMICS;
+    launch->page_locks = locks;
+    if (!pays && end - first >= (int64_t)threads * FEWEST_PROGRAMS_FOR_A_THREAD) {
+        run_grid(launch, NULL, 1, first, first + 1);
+        first++;
+        pays = tw_page_locks_pay(launch);
+    }
+    launch->page_locks = pays ? locks : NULL;
+    run_grid(launch, pool, threads, first, end);
+    launch->page_locks = NULL;
 }
 
 /* The pool that a parent made before a fork is left alone, since another thread may be looking at it. */
@@ -276,7 +282,10 @@ bool tw_cpu_launch_among(tw_cpu_device *device, const tw_cpu_ranks *ranks_or_nul
             int host_threads = tw_pool_host_threads(pool);
             if (follows_host && host_threads > 1)
                 threads = (int)tw_min(threads, host_threads);
-            run_grid(&launch, pool, threads, first, count);
+            if (threads > 1 && launch.is_exclusive)
+                run_with_page_locks(&launch, pool, threads, first, count);
+            else
+                run_grid(&launch, pool, threads, first, count);
             tw_pool_release(pool);
             break;
         }

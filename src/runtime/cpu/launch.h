@@ -17,7 +17,7 @@ typedef struct tw_range {
     _Atomic int64_t stalls; /* rounds in which all this thread's programs waited; 0 when it is not at work */
 } tw_range;
 
-enum { TW_PAGE_LOCKS = 128 };
+enum { TW_PAGE_LOCKS = 251 }; /* a prime, since threads often work a power of two apart */
 
 typedef struct tw_page_lock {
     _Alignas(64) atomic_bool is_held;
@@ -44,6 +44,7 @@ typedef struct tw_cpu_run {
     tw_interrupt interrupt;
     bool is_exclusive;        /* no other launch has atomics */
     tw_page_lock *page_locks; /* or NULL */
+    int64_t holds, updates;   /* of pages and of elements; counted only on one thread */
     atomic_bool has_failed;
     _Atomic int64_t finished; /* counted only for a kernel that pauses */
     /* The barrier of all programs: how many are in it, how many are in it or finished, and how often it has opened. */
@@ -90,6 +91,9 @@ typedef struct tw_atomic_users {
 bool tw_begin_atomics(tw_atomic_users *users, const tw_cpu_kernel *kernel);
 void tw_end_atomics(tw_atomic_users *users, bool is_exclusive);
 void tw_hold_pages(tw_cpu_context *context, unsigned long begin, unsigned long end);
+void tw_release_pages(tw_cpu_context *context, long elements);
+/* From the programs that have run alone with page locks: whether those are quicker than locked instructions. */
+bool tw_page_locks_pay(const tw_cpu_run *launch);
 
 /* ---- fibers.c ---- */
 

@@ -125,23 +125,25 @@ static int poll_launch(tw_cpu_context *context) {
 
 tw_program tw_program_for(tw_cpu_run *launch, int thread, char *scratch, char *workspace) {
     const uint32_t *grid = launch->grid;
-    return (tw_program){.context = {.scratch = (uintptr_t)scratch,
-                                    .grid = {(int)grid[0], (int)grid[1], (int)grid[2]},
-                                    .library = tw_cpu_library,
-                                    .copy = copy,
-                                    .multiply = multiply,
-                                    .postpone = postpone,
-                                    .print = tw_print_tiles,
-                                    .fail = fail,
-                                    .world = launch->ranks ? launch->ranks->table : NULL,
-                                    .serve = launch->ranks ? launch->ranks->serve : NULL,
-                                    .resolve = resolve,
-                                    .poll = poll_launch,
-                                    .held_end = launch->is_exclusive && launch->threads == 1 ? ULONG_MAX : 0,
-                                    .hold = launch->page_locks ? tw_hold_pages : NULL},
-                        .is_on_caller = thread == 0,
-                        .launch = launch,
-                        .workspace = workspace};
+    return (tw_program){
+        .context = {.scratch = (uintptr_t)scratch,
+                    .grid = {(int)grid[0], (int)grid[1], (int)grid[2]},
+                    .library = tw_cpu_library,
+                    .copy = copy,
+                    .multiply = multiply,
+                    .postpone = postpone,
+                    .print = tw_print_tiles,
+                    .fail = fail,
+                    .world = launch->ranks ? launch->ranks->table : NULL,
+                    .serve = launch->ranks ? launch->ranks->serve : NULL,
+                    .resolve = resolve,
+                    .poll = poll_launch,
+                    .held_end = launch->is_exclusive && launch->threads == 1 && !launch->page_locks ? ULONG_MAX : 0,
+                    .hold = launch->page_locks ? tw_hold_pages : NULL,
+                    .release = tw_release_pages},
+        .is_on_caller = thread == 0,
+        .launch = launch,
+        .workspace = workspace};
 }
 
 __attribute__((noinline)) static void run_programs(tw_program *program, int64_t first, int64_t end) {

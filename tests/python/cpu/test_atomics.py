@@ -63,3 +63,38 @@ def test_other_operations_on_one_thread(name, function, dtype):
     update[(4,)](out, x, index, getattr(tl, f"atomic_{name}"), num_cpu_threads=1)
     function.at(expected, index[live], x[live])
     np.testing.assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize("shift", [-20, 0, 1, 20])
+def test_an_update_that_overlaps_its_addends_adds_their_old_values(shift):
+    @tw.jit(do_not_specialize=["shift"])
+    def kernel(x, shift):
+        i = 20 + tl.arange(0, 64)
+        tl.atomic_add(x + shift + i, tl.load(x + i))
+
+    x = np.arange(104, dtype=np.float32)
+    expected = x.copy()
+    expected[20 + shift : 84 + shift] += x[20:84]
+    kernel[(1,)](x, shift)
+    np.testing.assert_array_equal(x, expected)
+
+
+@tw.jit
+def scatter_ones(out, index, stride, width):
+    i = tl.program_id(0) * 256 + tl.arange(0, 256)
+    tl.atomic_add(out + tl.load(index + i), 1.0, i % 256 < 250)
+    tl.atomic_add(out + i // width % 3 * 1500 + i % width * stride, 2.0, i % 7 != 0)
+
+
+@pytest.mark.parametrize("index_type", [np.int32, np.int64])
+@pytest.mark.parametrize("span", [5, 12000, 1 << 20], ids=["one line", "a few pages", "many pages"])
+@pytest.mark.parametrize("run", [1, 40])
+def test_scattered_sums_on_several_threads(index_type, span, run):
+    i = np.arange(PROGRAMS * 256)
+    index = (np.random.default_rng(0).integers(0, span, len(i))[i // run] + i % run).astype(index_type)
+    for stride, width in (1, 100), (3, 100), (1, 5):
+        out = np.zeros(max(span + run, 4000), np.float32)
+        scatter_ones[(PROGRAMS,)](out, index, stride, width, num_cpu_threads=4)
+        expected = np.bincount(index[i % 256 < 250], minlength=len(out))
+        expected += 2 * np.bincount((i // width % 3 * 1500 + i % width * stride)[i % 7 != 0], minlength=len(out))
+        np.testing.assert_array_equal(out, expected)

@@ -1,0 +1,39 @@
+/* atomics.c: which atomics may update vectors, and which may do without locked instructions. */
+#include "cpu/plan/stages.h"
+
+bool tw_is_vector_atomic(const tw_cpu_plan *plan, const tw_op *op) {
+    if (op->opcode != TW_OP_VIEW_ATOMIC)
+        return false;
+    tw_view view = tw_view_of(op);
+    int axis = tw_inner_axis(view.type);
+    return op->attributes.atomic == TW_ATOMIC_ADD && tw_is_scalar(view.type, TW_F32) &&
+           !plan->uses[op->results[0]->id] && axis >= 0 &&
+           (tw_is_integer_constant(view.stride[axis], 1) || tw_varies_within(view.offsets, view.type));
+}
+
+bool tw_is_bulk_atomic(const tw_cpu_plan *plan, const tw_op *atomic) {
+    tw_type type = atomic->results[0]->type;
+    return tw_element_count(type) > 1 && !plan->uses[atomic->results[0]->id] && !tw_is_narrow_float(type) &&
+           !tw_is_pointer(type) && atomic->attributes.scope != TW_SCOPE_SYSTEM;
+}
+
+/* See runtime/cpu/atomics.c. A kernel that may wait, or that may share memory with another process, is not alone. */
+void tw_cpu_classify_atomics(tw_cpu_plan *plan) {
+    bool has_any = false, has_bulk = false, has_scattered = false, is_shared = false;
+    for (int position = 0; position < plan->all.count; position++) {
+        const tw_step *step = plan->all.items[position];
+        const tw_op *op = step->ops.items[0];
+        is_shared |= step->may_spin || op->opcode == TW_OP_REMOTE || op->opcode == TW_OP_EXTERN;
+        if (op->opcode != TW_OP_VIEW_ATOMIC)
+            continue;
+        tw_view view = tw_view_of(op);
+        has_any = true;
+        has_bulk |= tw_is_bulk_atomic(plan, op);
+        has_scattered |= step->shape.rank && (step->is_serial || tw_varies_within(view.offsets, view.type));
+        is_shared |= op->attributes.scope == TW_SCOPE_SYSTEM;
+    }
+    plan->atomics = !has_any                 ? TW_CPU_NO_ATOMICS
+                    : is_shared || !has_bulk ? TW_CPU_LOCKED_ATOMICS
+                    : has_scattered          ? TW_CPU_SCATTERED_ATOMICS
+                                             : TW_CPU_ROW_ATOMICS;
+}
