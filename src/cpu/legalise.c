@@ -175,14 +175,15 @@ static void combine_again(tw_cursor *cursor, const tw_op *model, tw_value **tile
 }
 
 /* A reduction along the lanes changes the order of the elements, which is wrong if the combiner does not commute. So
- * transpose the tile, giving each lane a row of its own or a contiguous chunk of one, and reduce across vectors. */
+ * transpose the tile, giving each lane a row of its own or a contiguous chunk of one, and reduce across vectors.
+ * Several vectors side by side hide the combiner's latency. */
 static bool reduce_across_lanes(tw_cursor *cursor, const tw_op *op, tw_value **tiles) {
     enum { FEWEST_LANES = 8, MOST_LANES = 64 };
     int32_t length = tiles[0]->type.shape[op->attributes.axis];
     int32_t rows = (int32_t)(tw_element_count(tiles[0]->type) / length);
     bool changed = false;
     for (; length > 1; changed = true) {
-        int32_t chunks = rows >= FEWEST_LANES ? 1 : (int32_t)tw_min(tw_min(length & -length, length / 4), MOST_LANES);
+        int32_t chunks = (int32_t)tw_max(tw_min(tw_min(length & -length, length / 4), MOST_LANES >> tw_log2(rows)), 1);
         if (rows * chunks < FEWEST_LANES || length % chunks)
             break;
         for (int index = 0; index < op->operand_count; index++) {

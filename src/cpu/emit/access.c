@@ -117,7 +117,7 @@ tw_term tw_gather_from_place(tw_nest *nest, const tw_cpu_place *place, const tw_
 
 tw_term tw_nest_load(tw_nest *nest, const tw_op *load) {
     tw_value *other = load->operands[TW_VIEW_VALUE];
-    tw_index index = tw_current_index(nest, other->type);
+    tw_index index = tw_index_of_result(nest, load);
     tw_lanes a = tw_locate_view(nest, load, &index);
     return read(nest, &a, tw_nest_element(nest, other, &index), load->attributes.is_volatile);
 }

@@ -38,7 +38,7 @@ static tw_term *compute(tw_nest *nest, const tw_op *op) {
         tw_index index = tw_current_index(nest, op->operands[TW_VIEW_VALUE]->type);
         terms[0] = tw_nest_element(nest, op->operands[TW_VIEW_VALUE], &index);
     } else if (!op->regions[0]) {
-        tw_index index = tw_current_index(nest, op->results[0]->type);
+        tw_index index = tw_index_of_result(nest, op);
         terms[0] = tw_evaluate_op(nest, op, &index);
     } else {
         tw_index index = tw_current_index(nest, op->operands[0]->type);

@@ -110,6 +110,8 @@ tw_term tw_nest_atomic(tw_nest *nest, const tw_op *atomic);
 
 /* ---- split_loops.c ---- */
 
+/* Where a nest computes the result of one of its ops: at the current index, or just once if a segment shares it. */
+tw_index tw_index_of_result(tw_nest *nest, const tw_op *op);
 /* If `value` is affine in the current segment, which may be shortened to make it so: its first element. Else NULL. */
 const char *tw_segment_start(tw_nest *nest, tw_value *value, const tw_index *index);
 /* The same, as the elements at `index`, for a tile that divides. */

@@ -33,9 +33,14 @@ static bool is_part_of(const tw_op *op, division whole) {
            tw_uniform_scalar(op->operands[1]) == whole.divisor;
 }
 
+static tw_index first_index(const tw_nest *nest, tw_type type) {
+    tw_index index = tw_current_index(nest, type);
+    index.at[tw_inner_axis(type)] = (tw_coordinate){nest->start, 0};
+    return index;
+}
+
 static const char *first_element(tw_nest *nest, tw_value *value) {
-    tw_index index = tw_current_index(nest, value->type);
-    index.at[tw_inner_axis(value->type)] = (tw_coordinate){nest->start, 0};
+    tw_index index = first_index(nest, value->type);
     return tw_nest_element(nest, value, &index).text;
 }
 
@@ -59,6 +64,8 @@ static const char *jump_of(tw_nest *nest, const tw_value *value, division by, di
     tw_writer *writer = nest->writer;
     if (!tw_affine_of(writer->plan, value).divides)
         return "0";
+    if (tw_placed(writer->plan, value)->storage != TW_INLINE)
+        return NULL;
     const tw_op *op = value->op, *quotient = tw_defined_by(op->operands[0], TW_OP_DIV);
     if (is_part_of(op, by))
         return op->opcode == TW_OP_DIV ? "1" : TW_TEXT(writer, "-(long)%s", tw_scalar_text(writer, by.divisor));
@@ -97,26 +104,27 @@ static const char *any_jump(tw_nest *nest, division by, divisions *next) {
     return any;
 }
 
-/* Declares the period: the number at whose multiples in the dividend a segment must end. */
+/* The period of a division is the number at whose multiples in the dividend a segment must end. */
 static const char *write_period(tw_nest *nest, division by) {
     tw_writer *writer = nest->writer;
-    const char *period = tw_fresh_name(writer, "period");
-    tw_append(&nest->prologue, "long %s = %s;\nif (%s > 0", period, tw_scalar_text(writer, by.divisor), period);
-    for (;;) {
+    const char *divisor = tw_scalar_text(writer, by.divisor), *period = tw_fresh_name(writer, "period");
+    tw_text steps = {.arena = writer->arena};
+    for (bool goes_on = true; goes_on;) {
         divisions next = {0};
         const char *jump = any_jump(nest, by, &next);
-        if (!jump || next.count > 1) {
-            tw_append(&nest->prologue, ");\n");
-            return period;
-        }
-        tw_append(&nest->prologue, " && !(%s)", jump);
-        if (!next.count) {
-            tw_append(&nest->prologue, ") %s = 1l << 62;\n", period);
-            return period;
-        }
-        by = next.items[0];
-        tw_append(&nest->prologue, " && MERGE(%s, %s)", period, tw_scalar_text(writer, by.divisor));
+        if (!jump || next.count > 1)
+            break;
+        goes_on = next.count;
+        by = goes_on ? next.items[0] : by;
+        if (goes_on)
+            tw_append(&steps, " && !(%s) && MERGE(%s, %s)", jump, period, tw_scalar_text(writer, by.divisor));
+        else
+            tw_append(&steps, " && !(%s) && (%s = 1l << 62)", jump, period);
     }
+    if (!steps.length)
+        return divisor;
+    tw_append(&nest->prologue, "long %s = %s;\n(void)(%s > 0%s);\n", period, divisor, period, steps.data);
+    return period;
 }
 
 /* ---- The end of a segment ---- */
@@ -133,13 +141,23 @@ static void shorten(tw_nest *nest, const char *more) {
 /* An affine tile is on its line only as far as it does not wrap. */
 static void forbid_wrapping(tw_nest *nest, tw_value *value) {
     int64_t slope = tw_affine_of(nest->writer->plan, value).slope;
-    if (!slope || tw_is_division(value->op) || value->op->opcode == TW_OP_IOTA)
+    if (!tw_affine_of(nest->writer->plan, value).may_wrap)
         return;
     const char *first = first_element(nest, value);
     const char *most = tw_is_scalar(value->type, TW_I32) ? "0x7ffffffful" : "0x7ffffffffffffffful";
     const char *room =
         slope > 0 ? TW_TEXT(nest->writer, "%s - %s", most, first) : TW_TEXT(nest->writer, "%s + 1 + %s", most, first);
     shorten(nest, TW_TEXT(nest->writer, "MIN((%s) / %lld, 0x7fffffff)", room, (long long)tw_max(slope, -slope)));
+}
+
+/* A load's elements change where its interval begins and ends. */
+static void end_at_bounds(tw_nest *nest, const tw_op *load) {
+    tw_cpu_place place = tw_view_intervals(nest->writer, load);
+    for (int side = 0; side < 2; side++) {
+        const char *bound = (side ? place.end : place.begin)[tw_inner_axis(place.type)];
+        if (bound)
+            shorten(nest, TW_TEXT(nest->writer, "(u32)(%s - %s - 1)", bound, nest->start));
+    }
 }
 
 static void find_divisions(tw_nest *nest, tw_value *value, divisions *found) {
@@ -152,6 +170,28 @@ static void find_divisions(tw_nest *nest, tw_value *value, divisions *found) {
         add_division(nest, found, op);
     else if (op->opcode == TW_OP_CAST && tw_is_scalar(op->operands[0]->type, TW_I32))
         forbid_wrapping(nest, op->operands[0]);
+    else if (op->opcode == TW_OP_VIEW_LOAD)
+        end_at_bounds(nest, op);
+}
+
+/* How many elements follow the first before the dividend reaches a multiple of the period. */
+static const char *room_before_period(tw_nest *nest, division by, const char *period) {
+    tw_writer *writer = nest->writer;
+    const char *first = first_element(nest, by.dividend), *divisor = tw_scalar_text(writer, by.divisor);
+    const char *rest = TW_TEXT(writer, "%s %% %s", first, divisor); /* which has mostly been computed already */
+    if (strcmp(period, divisor) != 0)
+        rest = TW_TEXT(writer, "(%s == %s ? %s : %s %% %s)", period, divisor, rest, first, period);
+    /* Quotients round towards zero, so those of negative numbers change elsewhere. Such elements go one at a time, as
+     * do those so large that the tile may wrap. */
+    int64_t most = tw_is_scalar(by.dividend->type, TW_I32) ? INT32_MAX : INT64_MAX;
+    return TW_TEXT(writer, "(u64)%s > %lld ? 0 : %s - 1 - %s", first,
+                   (long long)(most - tw_element_count(by.dividend->type)), period, rest);
+}
+
+static bool is_multiple(division larger, division smaller) {
+    return larger.dividend == smaller.dividend && larger.divisor != smaller.divisor &&
+           larger.divisor->kind == TW_VALUE_CONSTANT && smaller.divisor->kind == TW_VALUE_CONSTANT &&
+           larger.divisor->bits % smaller.divisor->bits == 0;
 }
 
 void tw_end_segment(tw_nest *nest) {
@@ -159,18 +199,20 @@ void tw_end_segment(tw_nest *nest) {
     divisions found = {0};
     for (int index = 0; index < nest->affine_tiles.count; index++)
         find_divisions(nest, nest->affine_tiles.items[index], &found);
-    const char *test = NULL;
+    const char *test = NULL, **periods = TW_NEW(writer->arena, const char *, found.count);
+    for (int index = 0; index < found.count; index++)
+        periods[index] = write_period(nest, found.items[index]);
     for (int index = 0; index < found.count; index++) {
         division by = found.items[index];
-        const char *first = first_element(nest, by.dividend), *divisor = tw_scalar_text(writer, by.divisor);
-        const char *period = write_period(nest, by);
-        /* Quotients round towards zero, so those of negative numbers change elsewhere. The remainder by the divisor
-         * itself has been computed already. */
-        shorten(nest, TW_TEXT(writer, "%s < 0 ? 0 : %s - 1 - (%s == %s ? %s %% %s : %s %% %s)", first, period, period,
-                              divisor, first, divisor, first, period));
-        forbid_wrapping(nest, by.dividend);
+        const char *room = room_before_period(nest, by, periods[index]);
+        for (int other = 0; other < found.count; other++)
+            if (is_multiple(by, found.items[other])) /* then the other ends the segment no later, unless it merges */
+                room = TW_TEXT(writer, "%s == %s ? 1l << 62 : %s", periods[other],
+                               tw_scalar_text(writer, found.items[other].divisor), room);
+        shorten(nest, room);
         if (by.divisor->kind != TW_VALUE_CONSTANT)
-            test = TW_TEXT(writer, "%s%s%s >= %d", test ? test : "", test ? " && " : "", period, TW_SHORTEST_SEGMENT);
+            test = TW_TEXT(writer, "%s%s%s >= %d", test ? test : "", test ? " && " : "", periods[index],
+                           TW_SHORTEST_SEGMENT);
     }
     if (test)
         tw_append(&nest->prologue, "if (%s)\n", test);
@@ -184,14 +226,26 @@ static bool runs_along_segment(const tw_nest *nest, const tw_value *value, const
            index->at[tw_inner_axis(value->type)].text == nest->inner;
 }
 
-const char *tw_segment_start(tw_nest *nest, tw_value *value, const tw_index *index) {
-    if (!runs_along_segment(nest, value, index))
-        return NULL;
+static void add_affine_tile(tw_nest *nest, tw_value *value) {
     int known = 0;
     while (known < nest->affine_tiles.count && nest->affine_tiles.items[known] != value)
         known++;
     if (known == nest->affine_tiles.count)
         TW_PUSH(nest->writer->arena, nest->affine_tiles, value);
+}
+
+tw_index tw_index_of_result(tw_nest *nest, const tw_op *op) {
+    tw_value *result = op->results[0];
+    if (!nest->is_segment || !tw_affine_of(nest->writer->plan, result).divides)
+        return tw_current_index(nest, result->type);
+    add_affine_tile(nest, result);
+    return first_index(nest, result->type);
+}
+
+const char *tw_segment_start(tw_nest *nest, tw_value *value, const tw_index *index) {
+    if (!runs_along_segment(nest, value, index))
+        return NULL;
+    add_affine_tile(nest, value);
     if (tw_is_scalar(value->type, TW_I32))
         forbid_wrapping(nest, value);
     return first_element(nest, value);

@@ -122,8 +122,9 @@ static void write_print(tw_writer *writer, const tw_op *op) {
 static void write_assertion(tw_writer *writer, const tw_op *op) {
     tw_value *condition = op->operands[0];
     if (condition->type.rank)
-        tw_line(writer, "for (long l = 0; l < %lld; l++) if (!((i32 *)(%s))[l]) {",
-                (long long)tw_element_count(condition->type), address_of(writer, condition));
+        tw_line(writer, "if (!%s(%s, %lld)) {",
+                tw_helper(writer, "all_hold", TW_I32, tw_vector_bytes(writer->options->isa) / 4),
+                address_of(writer, condition), (long long)tw_element_count(condition->type));
     else
         tw_line(writer, "if (!%s) {", tw_scalar_text(writer, condition));
     tw_line(writer, "context->fail(context, %s, %s, %d, %d);\nreturn;\n}", tw_quoted(writer, op->attributes.text),

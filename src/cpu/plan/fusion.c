@@ -128,6 +128,8 @@ static void read_member(const scheduler *s, tw_step *step, const tw_op *op) {
     int axis = tw_inner_axis(shape);
     for (int index = 0; index < op->result_count; index++)
         note_width(step, op->results[index]);
+    if (op->result_count && op->results[0]->type.rank)
+        add_divisor(s, step, tw_split_divisor(s->plan, op));
     if (!tw_is_view_op(op) && !op->regions[0]) {
         read_inlinable(s, step, op, axis, true);
         return;
@@ -228,6 +230,8 @@ static void schedule_member(scheduler *s, tw_op *op) {
     tw_step *step = TW_NEW(s->arena, tw_step, 1), *nest = NULL;
     *step = (tw_step){.is_nest = true, .shape = tw_squeezed(nest_shape(op))};
     read_member(s, step, op);
+    if (op->result_count && tw_affine_of(s->plan, op->results[0]).divides)
+        step->widest_if_split = 0; /* a segment computes it as one scalar */
     bool has_statements = op->regions[0] && !tw_is_vector_region(op->regions[0]);
     bool is_ordered = op->opcode == TW_OP_REDUCE && !tw_is_unordered(op) &&
                       op->attributes.axis == tw_inner_axis(op->operands[0]->type);

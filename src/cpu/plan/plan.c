@@ -12,6 +12,16 @@ static int lane_count(const tw_cpu_plan *plan, const tw_step *step, int widest) 
     return (int)tw_min(tw_vector_bytes(plan->options->isa) / tw_max(widest, NARROWEST_LANE_BYTES), enough);
 }
 
+static int widest_stored(const tw_cpu_plan *plan, const tw_step *step) {
+    int widest = 0;
+    for (int index = 0; index < step->ops.count; index++) {
+        const tw_op *op = step->ops.items[index];
+        if (op->result_count && tw_placed(plan, op->results[0])->is_stored)
+            widest = (int)tw_max(widest, tw_carrier_bytes(op->results[0]->type));
+    }
+    return widest;
+}
+
 static bool has_short_rows(const tw_step *step) {
     enum { MOST_VECTORS = 4, MOST_COST = 12 };
     int32_t extent = step->shape.rank > 1 ? step->shape.shape[step->shape.rank - 1] : 0;
@@ -23,7 +33,7 @@ static void vectorise(const tw_cpu_plan *plan) {
     for (int position = 0; position < plan->all.count; position++) {
         tw_step *step = plan->all.items[position];
         step->lanes = lane_count(plan, step, step->widest);
-        step->lanes_if_split = lane_count(plan, step, step->widest_if_split);
+        step->lanes_if_split = lane_count(plan, step, (int)tw_max(step->widest_if_split, widest_stored(plan, step)));
         step->is_unrolled = has_short_rows(step);
     }
 }

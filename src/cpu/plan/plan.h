@@ -27,10 +27,14 @@ typedef enum tw_storage {
     TW_IN_PLACE_VIEW /* an address, with a stride and a live interval on each axis */
 } tw_storage;
 
-/* Describes a tile of one axis that is piecewise affine: it has one slope between the points at which a quotient in
- * it changes. Only an index has a slope other than 0. `divides` says that it holds such a quotient or remainder. */
+/* Describes a tile of one axis that is piecewise affine: it has one slope between the points at which a quotient in it
+ * changes. Only an inline index has a slope other than 0. */
 typedef struct tw_affine {
-    bool is_affine, divides;
+    bool is_affine;
+    bool divides;      /* it holds such a quotient or remainder */
+    bool reads_stored; /* it is not inline, or is computed from a tile that is not */
+    bool may_wrap;
+    int size; /* in ops, as a tree */
     int64_t slope;
 } tw_affine;
 
@@ -163,7 +167,7 @@ static inline bool tw_is_index_type(tw_type type) {
     return tw_is_scalar(type, TW_I32) || tw_is_scalar(type, TW_I64);
 }
 
-/* A scalar is affine with a slope of 0. A tile that is not inline is not affine, since nests cannot see its making. */
+/* A scalar is affine with a slope of 0. */
 tw_affine tw_affine_of(const tw_cpu_plan *plan, const tw_value *value);
 /* The scalar by which `op` divides an affine tile, or NULL. */
 tw_value *tw_split_divisor(const tw_cpu_plan *plan, const tw_op *op);

@@ -17,8 +17,9 @@ void tw_cpu_split_loops(const tw_cpu_plan *plan);
 void tw_cpu_postpone_products(const tw_cpu_plan *plan);
 void tw_cpu_classify_atomics(tw_cpu_plan *plan);
 
-/* Of the result of an inlinable op whose operands have been placed. */
+/* Of the result of an op whose operands have been placed, if it is inline; and the same if it is not. */
 tw_affine tw_find_affine(const tw_cpu_plan *plan, const tw_op *op);
+tw_affine tw_affine_once_stored(tw_affine affine);
 /* Whether an atomic adds floats and drops the old ones, so that it can update neighbours together. */
 bool tw_is_vector_atomic(const tw_cpu_plan *plan, const tw_op *op);
 /* Whether a nest loads a tile that is not an in-place view. */

@@ -250,6 +250,8 @@ static void place_results(const tw_cpu_plan *plan, tw_op *op, demand *demands) {
             argument->storage = TW_DENSE;
             argument->stored_in = placement->stored_in = *carried.initial;
         }
+        if (placement->storage != TW_INLINE)
+            placement->affine = tw_affine_once_stored(tw_find_affine(plan, op));
     }
 }
 
