@@ -8,6 +8,7 @@
 
 #include "check.h"
 #include "runtime/cpu/device.h"
+#include "runtime/cpu/launch.h"
 #include "runtime/cpu/machine.h"
 #include "runtime/cpu/routines.h"
 
@@ -110,7 +111,60 @@ static void check_concurrent_launches(void) {
     CHECK_CONTAINS(error.message, "unknown instruction set 'sse9'");
 }
 
+enum { PAGE = 4096 };
+
+/* Holds one word of `page`, and checks that just the pages from `first` to `last` are then locked. */
+static void check_hold(tw_program *program, unsigned long page, unsigned long first, unsigned long last) {
+    tw_hold_pages(&program->context, page * PAGE + 8, page * PAGE + 12);
+    CHECK(program->context.held_begin == first * PAGE && program->context.held_end == (last + 1) * PAGE);
+    for (unsigned long each = first; each < first + TW_PAGE_LOCKS; each++)
+        CHECK(program->launch->page_locks[each % TW_PAGE_LOCKS].is_held == (each <= last));
+}
+
+static void check_page_locks(void) {
+    tw_page_lock locks[TW_PAGE_LOCKS] = {0};
+    tw_cpu_kernel kernel = {.atomics = TW_CPU_SCATTERED_ATOMICS};
+    tw_cpu_run launch = {.kernel = &kernel, .page_locks = locks};
+    tw_program program = {.launch = &launch};
+    unsigned long page = 9ul * TW_PAGE_LOCKS - 2; /* so that its neighbours' locks wrap round */
+    check_hold(&program, page, page, page);
+    check_hold(&program, page + 5, page, page + 5);
+    check_hold(&program, page - 3, page - 3, page + 5);
+    check_hold(&program, page + 40, page + 40, page + 40);
+    kernel.atomics = TW_CPU_ROW_ATOMICS;
+    check_hold(&program, page + 41, page + 41, page + 41);
+    tw_release_pages(&program.context, 1);
+    for (int index = 0; index < TW_PAGE_LOCKS; index++)
+        CHECK(!locks[index].is_held);
+}
+
+/* Stands for a scatter of 64 elements that lie the first argument apart, and counts the programs with page locks. */
+static void scatter(tw_cpu_context *context, const unsigned long *arguments) {
+    if (!context->hold)
+        return;
+    for (unsigned long index = 0, at = 1ul << 30; index < 64; index++, at += arguments[0])
+        if (at < context->held_begin || at >= context->held_end)
+            context->hold(context, at, at + 4);
+    context->release(context, 64);
+    ++*(atomic_int *)arguments[1];
+}
+
+static void check_choice_of_page_locks(void) {
+    tw_error error;
+    tw_cpu_device *device = tw_cpu_device_create(NULL, 2, &error);
+    const tw_cpu_kernel kernel = {.run = scatter, .cycles = 100000, .atomics = TW_CPU_SCATTERED_ATOMICS};
+    for (int is_far = 0; is_far < 2; is_far++) {
+        atomic_int count = 0;
+        const uint64_t arguments[] = {is_far ? 100 * PAGE : 100, (uintptr_t)&count};
+        CHECK(tw_cpu_launch(device, &kernel, arguments, (uint32_t[]){50, 1, 1}, 0, &error));
+        CHECK(count == (is_far ? 1 : 50));
+    }
+    tw_cpu_device_destroy(device);
+}
+
 int main(void) {
+    check_page_locks();
+    check_choice_of_page_locks();
     check_copies();
     check_cgroups();
     check_concurrent_launches();

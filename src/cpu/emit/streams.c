@@ -1,7 +1,14 @@
 /* streams.c: write the prefetches and the tests for non-temporal stores that plan/streams.c chose. */
 #include "cpu/emit/nest.h"
 
-enum { L1_TILE_BYTES = 8 * 1024 }; /* a tile up to this size is prefetched into L1, and a larger one into L2 */
+/* A tile within both limits is prefetched into L1, and any other into L2. Rows are often a power of two apart, and then
+ * all fall in the same few sets. */
+enum { L1_TILE_BYTES = 8 * 1024, L1_ROWS = 8 };
+
+static bool suits_l1(tw_type type) {
+    return tw_bytes_in_memory(type) <= L1_TILE_BYTES &&
+           tw_element_count(type) / type.shape[tw_inner_axis(type)] <= L1_ROWS;
+}
 
 void tw_write_stream_setup(tw_writer *writer, const tw_step *step) {
     for (int index = 0; index < step->prefetches.count; index++) {
@@ -31,7 +38,7 @@ void tw_write_prefetches(tw_nest *nest) {
             place.data = TW_TEXT(writer, "ahead_%d", tw_op_number(writer, prefetch.access, index));
         const char *guard = prefetch.source->may_be_non_temporal ? tw_non_temporal_test(nest, &place) : NULL;
         tw_line(writer, "%s__builtin_prefetch((void *)(%s), 0, %d);", guard ? TW_TEXT(writer, "if (!%s) ", guard) : "",
-                tw_address(nest, &place, nest->inner), tw_bytes_in_memory(place.type) <= L1_TILE_BYTES ? 3 : 2);
+                tw_address(nest, &place, nest->inner), suits_l1(place.type) ? 3 : 2);
     }
 }
 

@@ -125,15 +125,6 @@ static void find_bias(const multiplier *m, const panels *right, long columns) {
 
 /* ---- The left factor ---- */
 
-static void copy_biased(char *to, const char *from, long bytes) {
-    typedef uint8_t vector __attribute__((vector_size(32), aligned(1), may_alias));
-    long at = 0;
-    for (; at + (long)sizeof(vector) <= bytes; at += sizeof(vector))
-        *(vector *)(to + at) = *(const vector *)(from + at) ^ 0x80;
-    for (; at < bytes; at++)
-        to[at] = (char)(from[at] ^ 0x80);
-}
-
 static matrix pack_left(const multiplier *m, matrix strip, long depth) {
     const tw_engine *engine = m->engine;
     long bytes = strip.columns * m->size, padded = depth * m->word;
@@ -147,7 +138,7 @@ static matrix pack_left(const multiplier *m, matrix strip, long depth) {
                                         (int)(stride / m->routines->vector_bytes)});
     for (long row = 0; row < strip.rows && m->scalar == engine->factor; row++) {
         if (engine->is_biased)
-            copy_biased(to + row * stride, strip.data + row * strip.row_stride, bytes);
+            m->routines->copy_biased(to + row * stride, strip.data + row * strip.row_stride, bytes);
         else
             memcpy(to + row * stride, strip.data + row * strip.row_stride, (size_t)bytes);
         if (padded > bytes)

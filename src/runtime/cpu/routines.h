@@ -69,6 +69,7 @@ typedef struct tw_routines {
     int vector_bytes;
     const tw_engine *f32, *f64, *i32;
     void (*pack)(const tw_packing *packing);
+    void (*copy_biased)(char *to, const char *from, long bytes); /* with 128 added to each */
     /* At least a vector's bytes, with copies of the element that `pattern` repeats. */
     void (*fill)(char *to, long bytes, uint64_t pattern);
     void (*multiply_skinny)(const tw_skinny_product *product);

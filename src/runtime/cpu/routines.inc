@@ -98,6 +98,14 @@ static TARGET void pack(const tw_packing *packing) {
         pack_as(*packing, TW_F64, 1, 8);
 }
 
+static TARGET void copy_biased(char *to, const char *from, long bytes) {
+    long at = 0;
+    for (; at + VECTOR_BYTES <= bytes; at += VECTOR_BYTES)
+        *(words *)(to + at) = *(const words *)(from + at) ^ 0x80808080u;
+    for (; at < bytes; at++)
+        to[at] = (char)(from[at] ^ 0x80);
+}
+
 static TARGET void fill(char *to, long bytes, uint64_t pattern) {
     typedef uint64_t patterns __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
     for (long at = 0; at < bytes; at += VECTOR_BYTES)
@@ -118,6 +126,7 @@ const tw_routines ROUTINES = {
     .f64 = ENGINE(multiply_f64, TW_F64, 6, 128),
     .i32 = ENGINE(multiply_i32, TW_I32, 4, 128),
     .pack = pack,
+    .copy_biased = copy_biased,
     .fill = fill,
     .multiply_skinny = multiply_skinny,
     .transposers = {{transpose_8, 16}, {transpose_16, HALF_SIDE}, {transpose_32, LANES}, {transpose_64, WIDE_LANES}}};

@@ -16,10 +16,12 @@ OTHERS = [
     *("div(rem(i, a), 2)", "2 * rem(i, a)", "(a - rem(i, a))", "rem(rem(i, a) + m, a)", "least(div(i, a), m)"),
     *("rem(i, 30)", "rem(div(i, 30), b)", "div(i, a) * div(i, a * b)"),
 ]
+LOADED = ["row", "rem(i + row, a)", "(row + i - i)", "(fetch(x, 3 * row, row < 5) & 15)", "row * rem(i, a)"]
 SOURCE = """
 def kernel(x, out, start, count, a, b, c, m, s0, s1, s2, s3):
     j = arange(0, {block})
     i = start + j
+    row = fetch(x, 5 * div(i, a), (j >= m) & (j < count - 9)) & 7
     first, second, holds = {}, {}, {}
     store(out + j, fetch(x, first, holds & (j < count)) * 3 + fetch(x, second, j < count), j < count)
     store(out + {block} + j, where({}, {}, -1), j < count)
@@ -32,13 +34,13 @@ def fetch(x, offsets, mask):
 
 
 def sum_of_digits(rng):
-    digits = [rng.choice(OTHERS) if rng.random() < 0.15 else digit for digit in DIGITS]
+    digits = [rng.choice(rng.choices([[digit], OTHERS, LOADED], [4, 1, 1])[0]) for digit in DIGITS]
     scales = [rng.choice(["", f" * s{axis}", f" * s{axis}"]) if not axis else f" * s{axis}" for axis in range(4)]
     return " + ".join(digit + scale for digit, scale in zip(digits[: rng.randint(1, 4)], scales, strict=False))
 
 
 def comparison(rng):
-    sides = [rng.choice([DIGITS[0], rng.choice(DIGITS + OTHERS)]) + rng.choice(["", " - m"]) for _ in "lr"]
+    sides = [rng.choice([DIGITS[0], rng.choice(DIGITS + OTHERS + LOADED)]) + rng.choice(["", " - m"]) for _ in "lr"]
     sides[rng.randrange(2)] = rng.choice([sides[0], "m", "b", "0", "a - m"]) if rng.random() < 0.8 else "i - start"
     return f"(i * 0 + {sides[0]} {rng.choice(['<', '<=', '>', '>='])} {sides[1]})"
 

@@ -417,3 +417,14 @@ def test_indices_are_compared_with_wide_labels_in_32_bits():
         source = kernel[(1,)](labels, out).asm["c"]
         np.testing.assert_array_equal(out, (j == labels[:, None]) + 2 * (j != labels[0]))
     assert "i64x" not in source.rpartition("for (long j_")[2]
+
+
+def test_an_assertion_sees_every_element_of_a_tile():
+    @tw.jit(debug=True, do_not_specialize=["wrong"])
+    def kernel(_, wrong):
+        tl.device_assert(tl.arange(0, 70) != wrong, "found")
+
+    kernel[(1,)](np.zeros(1), 70)
+    for wrong in range(70):
+        with pytest.raises(tw.errors.ExecutionError, match="found"):
+            kernel[(1,)](np.zeros(1), wrong)
