@@ -58,6 +58,11 @@ def test_triton_distributed_names(ranks, target):
     ranks.check(2, "with_torch.py", device=target.name)
 
 
+def test_a_program_may_end_straight_after_a_collective(ranks):
+    pytest.importorskip("torch")
+    ranks.check(1, "ends_after_a_collective.py")
+
+
 LIBRARY = {
     "__init__.py": "raise ImportError('this would load its own compiler')",
     "language/__init__.py": "raise ImportError('and so would this')",

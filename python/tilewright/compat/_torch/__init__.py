@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from tilewright.compat._torch import npu
+import atexit
+
+from tilewright.compat._torch import gloo, npu
 
 
 def _stand_in_for_gpu() -> None:
@@ -31,6 +33,7 @@ def _stand_in_for_gpu() -> None:
 
 
 def adapt(device: str, offers_npu: bool = True) -> None:
+    atexit.register(gloo.let_threads_finish)
     if device == "cpu":
         _stand_in_for_gpu()
     if offers_npu:
