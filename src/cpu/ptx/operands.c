@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "cpu/ptx/ptx.h"
+#include "passes/passes.h"
 
 typedef struct binder {
     tw_ptx_reader reader;
@@ -101,7 +102,8 @@ static void replace_results(binder *self) {
     }
 }
 
-static void translate(tw_function *function, const tw_op *op, tw_cursor *cursor) {
+/* Whether it accesses memory. */
+static bool translate(tw_function *function, const tw_op *op, tw_cursor *cursor) {
     enum { LARGEST_PACK = 256 };
     tw_value *const *any = op->operand_count ? op->operands : op->results;
     int64_t elements = op->operand_count + op->result_count ? tw_element_count(any[0]->type) : 1;
@@ -119,19 +121,23 @@ static void translate(tw_function *function, const tw_op *op, tw_cursor *cursor)
     bind_inputs(&self);
     tw_ptx_run(&self.reader);
     replace_results(&self);
+    return self.reader.accesses_memory;
 }
 
 void tw_translate_ptx(tw_function *function) {
     TW_LIST(tw_op *) translated = {0};
+    bool accesses_memory = false;
     TW_WALK (op, function->body) {
         if (op->opcode != TW_OP_ASSEMBLY)
             continue;
         tw_cursor cursor = tw_cursor_before(function, op);
-        translate(function, op, &cursor);
+        accesses_memory |= translate(function, op, &cursor);
         TW_PUSH(function->arena, translated, op);
     }
     for (int index = 0; index < translated.count; index++)
         tw_remove(translated.items[index]);
     if (translated.count)
         tw_apply_replacements(function);
+    if (accesses_memory)
+        tw_recover_views(function);
 }

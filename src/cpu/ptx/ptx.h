@@ -1,6 +1,6 @@
 /* ptx.h: translate inline PTX to elementwise ops, so that it runs on vectors like any other arithmetic.
  *
- * Only straight-line code on registers is taken. A register is a tile of unsigned integers, or of bools, that has one
+ * Only straight-line code is taken. A register is a tile of unsigned integers, or of bools, that has one
  * element for each pack of the op's elements. A predicated instruction becomes a select.
  */
 #ifndef TW_CPU_PTX_PTX_H
@@ -21,10 +21,11 @@ typedef struct tw_ptx_register {
     tw_value *value;
 } tw_ptx_register;
 
-/* A register or a number; or several, as in `{a, b}` and `p|q`. */
+/* A register or a number; or several, as in `{a, b}`, `p|q` and the address `[a + 4]`. */
 typedef struct tw_ptx_operand {
     const char *parts[TW_PTX_MOST_PARTS];
     int count;
+    bool is_address;
 } tw_ptx_operand;
 
 /* `lanes` elements of `bits` each. The 4-bit float has the scalar TW_U8, and tf32 has TW_F32. */
@@ -41,6 +42,7 @@ typedef struct tw_ptx_reader {
     const char *at, *statement;
     TW_LIST(tw_ptx_register) registers;
     int scope;
+    bool accesses_memory;
 
     const char *name, *modifiers[TW_PTX_MOST_WORDS]; /* each becomes NULL once it is taken */
     int modifier_count, operand_count;
@@ -59,6 +61,11 @@ int tw_ptx_take_one_of(tw_ptx_reader *self, const char *const *names);
 /* The first that is not yet taken. */
 tw_ptx_type tw_ptx_take_type(tw_ptx_reader *self);
 void tw_ptx_expect_operands(const tw_ptx_reader *self, int count);
+void tw_ptx_expect_modifiers_taken(const tw_ptx_reader *self);
+/* A register's bits, or a number, which is of the type `wanted` if that and the number are floats. */
+tw_value *tw_ptx_read_part(tw_ptx_reader *self, const char *text, tw_scalar wanted);
+/* Set a register, where the guard holds. */
+void tw_ptx_assign(tw_ptx_reader *self, const char *name, tw_value *value);
 /* One lane of an operand, of the type's scalar. */
 tw_value *tw_ptx_read(tw_ptx_reader *self, int operand, tw_ptx_type type, int lane);
 /* Set the first operand, from one value for each of the type's lanes. */
@@ -73,6 +80,9 @@ tw_value *tw_ptx_unpack(tw_cursor *cursor, tw_value *whole, int index, int bits,
 bool tw_ptx_integer_instruction(tw_ptx_reader *self, tw_ptx_type type);
 bool tw_ptx_float_instruction(tw_ptx_reader *self, tw_ptx_type type);
 void tw_ptx_convert(tw_ptx_reader *self);
+
+/* memory.c. Its accesses are not yet views. */
+void tw_ptx_access_memory(tw_ptx_reader *self);
 
 /* floats.c */
 tw_value *tw_ptx_call(tw_ptx_reader *self, const char *name, tw_scalar result, tw_value *const *operands, int count);

@@ -104,7 +104,7 @@ static tw_value *read_number(const tw_ptx_reader *self, const char *text, tw_sca
     return number;
 }
 
-static tw_value *read_part(tw_ptx_reader *self, const char *text, tw_scalar wanted) {
+tw_value *tw_ptx_read_part(tw_ptx_reader *self, const char *text, tw_scalar wanted) {
     if (isdigit((unsigned char)text[*text == '-']))
         return read_number(self, text, wanted);
     if (*text != '!')
@@ -125,13 +125,14 @@ tw_value *tw_ptx_read(tw_ptx_reader *self, int operand, tw_ptx_type type, int la
     tw_value *parts[TW_PTX_MOST_PARTS] = {0};
     TW_CHECK(self->arena, operand < self->operand_count && given->count);
     for (int index = 0; index < given->count; index++)
-        parts[index] = read_part(self, given->parts[index], given->count * type.lanes == 1 ? type.scalar : TW_U64);
+        parts[index] =
+            tw_ptx_read_part(self, given->parts[index], given->count * type.lanes == 1 ? type.scalar : TW_U64);
     tw_value *whole =
         given->count == 1 ? parts[0] : tw_ptx_pack(self->cursor, parts, given->count, part_bits(self, given, type));
     return tw_ptx_unpack(self->cursor, whole, lane, type.bits, type.scalar);
 }
 
-static void assign(tw_ptx_reader *self, const char *name, tw_value *value) {
+void tw_ptx_assign(tw_ptx_reader *self, const char *name, tw_value *value) {
     if (!strcmp(name, "_"))
         return;
     tw_ptx_register *target = find_register(self, name);
@@ -145,13 +146,13 @@ void tw_ptx_write(tw_ptx_reader *self, tw_ptx_type type, tw_value *const *lanes)
     const tw_ptx_operand *target = &self->operands[0];
     tw_value *whole = type.lanes == 1 ? lanes[0] : tw_ptx_pack(self->cursor, lanes, type.lanes, type.bits);
     if (target->count == 1) {
-        assign(self, target->parts[0], whole);
+        tw_ptx_assign(self, target->parts[0], whole);
         return;
     }
     int bits = part_bits(self, target, type);
     for (int index = 0; index < target->count; index++)
-        assign(self, target->parts[index],
-               tw_ptx_unpack(self->cursor, whole, index, bits, tw_integer_scalar(bits, false)));
+        tw_ptx_assign(self, target->parts[index],
+                      tw_ptx_unpack(self->cursor, whole, index, bits, tw_integer_scalar(bits, false)));
 }
 
 void tw_ptx_expect_operands(const tw_ptx_reader *self, int count) {
@@ -175,6 +176,12 @@ int tw_ptx_take_one_of(tw_ptx_reader *self, const char *const *names) {
         if (tw_ptx_take(self, names[index]))
             return index;
     return -1;
+}
+
+void tw_ptx_expect_modifiers_taken(const tw_ptx_reader *self) {
+    for (int index = 0; index < self->modifier_count; index++)
+        if (self->modifiers[index])
+            tw_ptx_refuse(self, "there is no translation of .%s here", self->modifiers[index]);
 }
 
 tw_ptx_type tw_ptx_take_type(tw_ptx_reader *self) {
@@ -225,10 +232,22 @@ static void set_predicates(tw_ptx_reader *self, tw_ptx_type type) {
                                             tw_ptx_read(self, 3, tw_ptx_plain(TW_BOOL), 0));
     }
     for (int index = 0; index < self->operands[0].count; index++)
-        assign(self, self->operands[0].parts[index], results[index]);
+        tw_ptx_assign(self, self->operands[0].parts[index], results[index]);
 }
 
 static void run_instruction(tw_ptx_reader *self) {
+    if (!strcmp(self->name, "ld") || !strcmp(self->name, "st")) {
+        tw_ptx_access_memory(self);
+        return;
+    }
+    for (int index = 0; index < self->operand_count; index++)
+        if (self->operands[index].is_address)
+            tw_ptx_refuse(self, "it accesses memory, and only ld and st are translated");
+    if (!strcmp(self->name, "bar") && tw_ptx_take(self, "warp") && tw_ptx_take(self, "sync")) {
+        tw_ptx_expect_operands(self, 1); /* the lanes run in lockstep, so it only keeps accesses in order */
+        tw_emit_op(self->cursor, TW_OP_BARRIER, NULL, 0, NULL);
+        return;
+    }
     if (!strcmp(self->name, "cvt")) {
         tw_ptx_convert(self);
         return;
@@ -293,7 +312,7 @@ static const char *read_word(tw_ptx_reader *self) {
            (is_decimal && (*end == '-' || *end == '+') && tolower((unsigned char)end[-1]) == 'e'))
         end++;
     if (end == start)
-        tw_ptx_refuse(self, *end == '[' ? "it accesses memory" : "expected a register or a number");
+        tw_ptx_refuse(self, "expected a register or a number");
     self->at = end;
     return tw_copy_string(self->arena, start, (size_t)(end - start));
 }
@@ -327,14 +346,25 @@ static void read_declaration(tw_ptx_reader *self) {
     } while (accept(self, ','));
 }
 
+static void read_address(tw_ptx_reader *self, tw_ptx_operand *operand) {
+    operand->parts[operand->count++] = read_word(self);
+    if (accept(self, '+'))
+        operand->parts[operand->count++] = read_word(self);
+    expect(self, ']');
+}
+
 static void read_operands(tw_ptx_reader *self) {
     skip_space(self);
     for (bool has_more = *self->at != ';'; has_more; has_more = accept(self, ',')) {
         if (self->operand_count == TW_PTX_MOST_OPERANDS)
             tw_ptx_refuse(self, "it has too many operands");
         tw_ptx_operand *operand = &self->operands[self->operand_count++];
+        *operand = (tw_ptx_operand){.is_address = accept(self, '[')};
+        if (operand->is_address) {
+            read_address(self, operand);
+            continue;
+        }
         bool is_braced = accept(self, '{');
-        operand->count = 0;
         do
             operand->parts[operand->count++] = read_word(self);
         while (operand->count < TW_PTX_MOST_PARTS && accept(self, is_braced ? ',' : '|'));
@@ -345,7 +375,8 @@ static void read_operands(tw_ptx_reader *self) {
 
 static void read_statement(tw_ptx_reader *self) {
     self->modifier_count = self->operand_count = 0;
-    self->guard = accept(self, '@') ? tw_ptx_resize(self->cursor, read_part(self, read_word(self), TW_BOOL), 1) : NULL;
+    self->guard =
+        accept(self, '@') ? tw_ptx_resize(self->cursor, tw_ptx_read_part(self, read_word(self), TW_BOOL), 1) : NULL;
     self->name = read_modifiers(self);
     if (!*self->name && tw_ptx_take(self, "reg")) {
         read_declaration(self);
@@ -355,9 +386,7 @@ static void read_statement(tw_ptx_reader *self) {
         read_operands(self);
         run_instruction(self);
     }
-    for (int index = 0; index < self->modifier_count; index++)
-        if (self->modifiers[index])
-            tw_ptx_refuse(self, "there is no translation of .%s here", self->modifiers[index]);
+    tw_ptx_expect_modifiers_taken(self);
     expect(self, ';');
 }
 

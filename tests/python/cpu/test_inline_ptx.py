@@ -172,6 +172,45 @@ def test_instructions_of_blackwell(check):
     )
 
 
+MOVE_RECORD = tl.constexpr("""{
+    .reg .pred odd;
+    .reg .b32 word<4>;
+    setp.ne.u32 odd, $3, 0;
+    mov.b32 $0, 7;
+    @odd ld.global.nc.L1::no_allocate.v4.b32 {word0, word1, word2, word3}, [$1];
+    @odd st.global.v2.b32 [$2], {word3, word2};
+    @odd st.f32 [$2 + 8], 1.5;
+    @odd st.global.u8 [$2+12], word1;
+    @odd ld.volatile.global.s8 $0, [$1 + 17];
+}""")
+
+
+@tw.jit
+def move_records(source, out, last, COUNT: tl.constexpr):
+    i = tl.arange(0, COUNT) if COUNT > 1 else 1
+    tl.store(out + 4 * i + 3, 0x100)
+    # Where the guard is false, the address is one that cannot be read.
+    rows = tl.where(i % 2 == 1, source + 8 * (COUNT - i), tl.cast(0, tl.int64).to(source.dtype))
+    byte = tl.inline_asm_elementwise(MOVE_RECORD, "=r,l,l,r", [rows, out + 4 * i, i % 2], tl.int32, False, 1)
+    tl.inline_asm_elementwise("bar.warp.sync 0xffffffff; mov.u32 $0, 0;", "=r", [], tl.int32, False, 1)
+    tl.store(last + i, byte + tl.load(out + 4 * i).to(tl.int32))
+
+
+@pytest.mark.parametrize("count", [1, 64])
+def test_loads_and_stores(target, count):
+    if target.is_emulated:
+        pytest.skip("the emulator has only the instructions that the back end writes")
+    out, last = target.zeros((64, 4), U32), target.zeros(64, I32)
+    move_records[(1,)](target.array(a), out, last, count)
+    expected, sums = np.zeros((64, 4), U32), np.zeros(64, I32)
+    for i in range(count) if count > 1 else [1]:
+        row = a[8 * (count - i) :]
+        expected[i] = (row[3], row[2], F32(1.5).view(U32), 0x100 | row[1] & 0xFF) if i % 2 else (0, 0, 0, 0x100)
+        sums[i] = row.view(I32)[3] + row.view(np.int8)[17] if i % 2 else 7
+    np.testing.assert_array_equal(target.numpy(out), expected)
+    np.testing.assert_array_equal(target.numpy(last), sums)
+
+
 @tw.jit
 def on_scalar(out, TEXT: tl.constexpr, CONSTRAINTS: tl.constexpr = "=r,r"):
     tl.store(out, tl.inline_asm_elementwise(TEXT, CONSTRAINTS, [tl.load(out)], tl.float16, True, 2))
@@ -186,7 +225,15 @@ def test_a_scalar_that_does_not_fill_its_pack():
 @pytest.mark.parametrize(
     "text, complaint",
     [
-        ("ld.global.b32 $0, [$1];", "it accesses memory"),
+        ("atom.global.add.u32 $0, [$1], 1;", "it accesses memory"),
+        ("mov.b32 $0, [$1];", "it accesses memory"),
+        ("ld.global.b32 $0, [$1];", "an address has 64 bits"),
+        ("ld.shared.b32 $0, [$1];", "no translation of .shared"),
+        ("ld.acquire.gpu.b32 $0, [$1];", "no translation of .acquire"),
+        ("ld.v2.b32 $0, [$1];", "and 2 of bits"),
+        ("st.b32 $0, $1;", "an address in brackets"),
+        ("st.b32 [$0 + ], $1;", "expected a register or a number"),
+        ("bar.sync 0;", "only arithmetic"),
         ("mov.u32 $0, %laneid;", "`%laneid` is neither an operand nor"),
         ("mov.u32 $0, $2;", "`$2` is neither"),
         ("again: bra again;", "branches are not translated"),
