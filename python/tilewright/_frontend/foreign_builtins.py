@@ -35,7 +35,12 @@ def _wrapped(value: Any) -> Any:
 
 
 def call_foreign_builtin(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    signature = inspect.signature(function)
     if _TRITON_MARK in vars(function):  # whoever sets Triton's own mark expects Triton's wrappers
         args, kwargs = list(map(_wrapped, args)), {name: _wrapped(value) for name, value in kwargs.items()}
-    parameters = inspect.signature(function).parameters
-    return function(*args, **{name: Semantic() for name in ("_semantic", "_builder") if name in parameters} | kwargs)
+    given = {name: Semantic() for name in ("_semantic", "_builder") if name in signature.parameters}
+    call = signature.bind(*args, **given | kwargs)
+    for name, value in call.arguments.items():  # and so does a parameter that is annotated as one
+        if signature.parameters[name].annotation is constexpr and not isinstance(value, dict):
+            call.arguments[name] = _wrapped(value)
+    return function(*call.args, **call.kwargs)

@@ -37,7 +37,7 @@ class TileMethods:
         """Atomically flip the bits of `val` in each element, wherever `mask` is true, and give what it held before."""
     def broadcast_to(self, *shape: Any) -> Self:
         """Repeat `input` along its axes of extent 1, and along new leading axes, to fill `shape`."""
-    def cast(self, dtype: Any, fp_downcast_rounding: Any = ..., bitcast: Any = ...) -> Self:
+    def cast(self, dtype: Any, fp_downcast_rounding: Any = ..., bitcast: Any = ..., _semantic: Any = ...) -> Self:
         """Convert to `dtype`, or with `bitcast` read the same bits as it. Floats narrow by 'rtne' (default) or 'rtz'."""
     def cdiv(self, div: Any) -> Any:
         """`x / div` rounded up, for a positive `div` and an `x` that is not negative."""
@@ -109,7 +109,7 @@ class TileMethods:
         """The sum along `axis`: one axis, several, or None for all."""
     def tanh(self) -> Self:
         """The hyperbolic tangent."""
-    def to(self, dtype: Any, fp_downcast_rounding: Any = ..., bitcast: Any = ...) -> Self:
+    def to(self, dtype: Any, fp_downcast_rounding: Any = ..., bitcast: Any = ..., _semantic: Any = ...) -> Self:
         """Convert to `dtype`, or with `bitcast` read the same bits as it. Floats narrow by 'rtne' (default) or 'rtz'."""
     def topk(self, k: Any, dim: Any = ..., descending: Any = ...) -> Self:
         """The first `k` elements that `sort` would give."""

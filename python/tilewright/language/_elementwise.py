@@ -58,7 +58,9 @@ def zeros_like(input: Any) -> tensor:
     return full(input.shape, 0, input.dtype)
 
 
-def cast(input: Any, dtype: DType, fp_downcast_rounding: str | None = None, bitcast: bool = False) -> tensor:
+def cast(
+    input: Any, dtype: DType, fp_downcast_rounding: str | None = None, bitcast: bool = False, _semantic: Any = None
+) -> tensor:
     """Convert to `dtype`, or with `bitcast` read the same bits as it. Floats narrow by 'rtne' (default) or 'rtz'."""
     builder, target = current().builder, require_dtype(dtype)
     if bitcast:

@@ -59,7 +59,7 @@ def expect_zero(x: Any, mask: Any) -> Any:
     return x
 
 
-def static_assert(cond: Any, msg: str = "") -> None:
+def static_assert(cond: Any, msg: str = "", _semantic: Any = None) -> None:
     """Refuse to compile unless the compile-time condition holds."""
     if not cond:
         raise StaticAssertionFailed(f"static assertion failed: {msg}" if msg else "static assertion failed")

@@ -37,8 +37,9 @@ next_power.__triton_builtin__ = True
 
 
 @tl.core.builtin
-def halve(x, _semantic):
-    return _semantic.cast(_semantic.to_tensor(x), tl.float32) / 2
+def halve(x, kind: tl.constexpr, _semantic):
+    tl.static_assert(kind == "float32", _semantic=_semantic)
+    return _semantic.cast(_semantic.to_tensor(x).to(tl.int8, _semantic=_semantic), getattr(tl, kind.value)) / 2
 
 
 @tl.core.extern
@@ -49,7 +50,7 @@ def splat(x, _semantic=None):
 def test_builtins_in_the_manner_of_triton():
     @triton.jit
     def kernel(out, WRONG: tl.constexpr):
-        tl.store(out + tl.arange(0, next_power(3)), splat(3) if WRONG else halve(3))
+        tl.store(out + tl.arange(0, next_power(3)), splat(3) if WRONG else halve(3, "float32"))
 
     kernel[(1,)](out := np.zeros(5), False)
     assert out.tolist() == [1.5] * 4 + [0]
