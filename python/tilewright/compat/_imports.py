@@ -185,6 +185,7 @@ class _CallingLoader(importlib.abc.Loader):
     def __init__(self, loader: importlib.abc.Loader, action: Callable[[], None]) -> None:
         self._loader = loader
         self._action = action
+        self.actions = (action, *getattr(loader, "actions", ()))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
@@ -209,7 +210,8 @@ class _Watcher(importlib.abc.MetaPathFinder):
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             spec = finder.find_spec(name, path, target)
             if spec and spec.loader:
-                spec.loader = _CallingLoader(spec.loader, self._action)
+                if self._action not in getattr(spec.loader, "actions", ()):  # that finder may have searched again
+                    spec.loader = _CallingLoader(spec.loader, self._action)
                 return spec
         return None
 

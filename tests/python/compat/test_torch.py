@@ -32,3 +32,8 @@ def test_installing_after_importing_torch(python):
         print(x.is_cuda, x.tolist())
     """
     assert python("main.py", files={"main.py": program}).stdout == "True [0.5, 0.5]\n"
+
+
+def test_installing_again_before_importing_torch(run):
+    program = "import tilewright; tilewright.install(); import torch; print(torch.ones(1).cuda().device)"
+    assert run("-c", program).stdout == "cuda:0\n"
