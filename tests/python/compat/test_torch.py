@@ -37,3 +37,9 @@ def test_installing_after_importing_torch(python):
 def test_installing_again_before_importing_torch(run):
     program = "import tilewright; tilewright.install(); import torch; print(torch.ones(1).cuda().device)"
     assert run("-c", program).stdout == "cuda:0\n"
+
+
+def test_the_cpu_may_claim_another_capability(run):
+    program = "from torch import cuda; print(cuda.get_device_capability(), cuda.get_device_properties(0).major)"
+    assert run("-c", program, TILEWRIGHT_CPU_CAPABILITY="9.0").stdout == "(9, 0) 9\n"
+    assert "such as 9.0, not 'hopper'" in run("-c", program, TILEWRIGHT_CPU_CAPABILITY="hopper", status=1).stderr

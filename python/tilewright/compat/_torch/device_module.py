@@ -6,6 +6,7 @@ import contextlib
 import functools
 import os
 import platform
+import re
 import resource
 from types import SimpleNamespace
 from typing import Any, NoReturn
@@ -15,10 +16,18 @@ import torch
 from tilewright.compat._torch import generators, streams, tensors
 from tilewright.compat._torch.pretence import pretend_on_module
 from tilewright.compat._torch.streams import Event, Stream
-from tilewright.errors import ToolchainError
+from tilewright.errors import ArgumentError, ToolchainError
 
-# New enough for bf16 and tf32, and old enough that programs do not reach for Hopper's inline assembly.
-_CAPABILITY = (8, 0)
+
+def _claimed_capability() -> tuple[int, int]:
+    """8.0 is new enough for bf16 and tf32, and old enough that programs do not reach for Hopper's inline assembly."""
+    text = os.environ.get("TILEWRIGHT_CPU_CAPABILITY") or "8.0"
+    if not (parts := re.fullmatch(r"(\d+)\.(\d)", text)):
+        raise ArgumentError(f"TILEWRIGHT_CPU_CAPABILITY must be a compute capability, such as 9.0, not {text!r}")
+    return int(parts[1]), int(parts[2])
+
+
+_CAPABILITY = _claimed_capability()
 least_multiprocessors = 1
 
 
