@@ -13,6 +13,7 @@ import tilewright
 import tilewright.dist.language as dl
 import tilewright.language as tl
 from tilewright import dist
+from tilewright.compat._nvshmem import core as nvshmem
 from tilewright.dist.language.extra import libshmem_device as shmem
 from tilewright.errors import ArgumentError, CompilationError, ExecutionError, OutOfResources, ToolchainError
 from tilewright.runtime import _emulation
@@ -229,6 +230,21 @@ def test_mistakes_at_compile_time(mistake, message):
 
     with pytest.raises(CompilationError, match=message):
         kernel[(1,)](np.zeros(2, np.int32), np.zeros(2, np.float32), mistake)
+
+
+def test_what_is_not_a_team_is_refused(world):
+    @tilewright.jit
+    def meet(team):
+        shmem.barrier(team)
+
+    meet[(1,)](nvshmem.team_split_strided(nvshmem.Teams.TEAM_WORLD, 0, 1, 1))
+    for team, message in ((7, "this is not a team"), (-1, "a barrier must have all the ranks")):
+        with pytest.raises(ExecutionError, match=message):
+            meet[(1,)](team)
+    with pytest.raises(ArgumentError, match="7 is not a team"):
+        nvshmem.team_n_pes(7)
+    with pytest.raises(ArgumentError, match="a team of 1 has no 2 members"):
+        nvshmem.team_split_strided(nvshmem.Teams.TEAM_WORLD, 0, 1, 2)
 
 
 def test_the_heap_is_reused_and_can_fill(world):

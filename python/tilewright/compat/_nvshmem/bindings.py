@@ -9,9 +9,11 @@ import tilewright.language as tl
 from tilewright.compat._triton_dist._driver import on_stream
 from tilewright.dist.language.extra import libshmem_device as shmem
 
-from .core import my_pe, n_pes, team_my_pe, team_n_pes
+from .core import my_pe, n_pes, team_my_pe, team_n_pes, team_translate_pe
 
-__all__ = ["my_pe", "n_pes", "putmem_on_stream", "putmem_signal_on_stream", "team_my_pe", "team_n_pes"]
+__all__ = [
+    "my_pe", "n_pes", "putmem_on_stream", "putmem_signal_on_stream", "team_my_pe", "team_n_pes", "team_translate_pe",
+]  # fmt: skip
 
 __path__: list[str] = []
 nvshmem = sys.modules[__name__]

@@ -1,4 +1,4 @@
-"""`nvshmem.core`, on Tilewright's ranks. The only teams are the world and the node."""
+"""`nvshmem.core`, on Tilewright's ranks."""
 
 from __future__ import annotations
 
@@ -7,25 +7,38 @@ import os
 import secrets
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import tilewright
 from tilewright import dist
 from tilewright.compat._triton_dist._driver import is_on_gpu, on_stream
+from tilewright.dist import _teams
 from tilewright.dist import rank as my_pe
 from tilewright.dist import world_size as n_pes
 from tilewright.dist.language.extra import libshmem_device as shmem
 from tilewright.errors import ArgumentError
 
 __all__ = [
-    "SignalOp", "Teams", "barrier", "barrier_all", "finalize", "free_tensor", "get_peer_tensor", "get_unique_id",
-    "init", "my_pe", "n_pes", "team_my_pe", "team_n_pes", "tensor",
+    "SignalOp", "TeamConfig", "Teams", "barrier", "barrier_all", "finalize", "free_tensor", "get_peer_tensor",
+    "get_unique_id", "init", "my_pe", "n_pes", "team_destroy", "team_my_pe", "team_n_pes", "team_split_2d",
+    "team_split_strided", "team_translate_pe", "tensor",
 ]  # fmt: skip
 
 
 class Teams(enum.IntEnum):
     TEAM_WORLD = shmem.NVSHMEM_TEAM_WORLD
+    TEAM_SHARED = shmem.NVSHMEM_TEAM_SHARED
     TEAM_NODE = shmem.NVSHMEMX_TEAM_NODE
+
+
+@dataclass
+class TeamConfig:
+    """A team holds no resources here, so this makes no difference."""
+
+    version: int = 0
+    num_contexts: int = 0
+    uniqueid: Any = None
 
 
 class SignalOp(enum.IntEnum):
@@ -62,11 +75,46 @@ def finalize() -> None:
 
 
 def team_my_pe(team: int) -> int:
-    return shmem._members_of(team).index(my_pe())
+    return _teams.place_in(team, my_pe())
 
 
 def team_n_pes(team: int) -> int:
-    return len(shmem._members_of(team))
+    return len(_teams.members_of(team)) or -1
+
+
+def team_translate_pe(src_team: int, src_pe: int, dest_team: int) -> int:
+    members = _teams.members_of(src_team)
+    return _teams.place_in(dest_team, members[src_pe]) if 0 <= src_pe < len(members) else -1
+
+
+def team_split_strided(
+    parent_team: int, start: int, stride: int, size: int, config: Any = None, config_mask: int = 0
+) -> int:
+    return _teams.split(parent_team, start, stride, size)
+
+
+def team_split_2d(
+    parent_team: int,
+    xrange: int,
+    xaxis_config: Any = None,
+    xaxis_mask: int = 0,
+    yaxis_config: Any = None,
+    yaxis_mask: int = 0,
+) -> tuple[int, int]:
+    """This rank's row and its column, when the parent is laid out in rows of `xrange`. The last may be short."""
+    if xrange < 1:
+        raise ArgumentError(f"a row of a team cannot have {xrange} members")
+    place, count = team_my_pe(parent_team), team_n_pes(parent_team)
+    if place < 0:
+        return _teams.INVALID, _teams.INVALID
+    column = place % xrange
+    row = _teams.split(parent_team, place - column, 1, min(xrange, count - place + column))
+    return row, _teams.split(parent_team, column, xrange, len(range(column, count, xrange)))
+
+
+def team_destroy(team: int) -> None:
+    """There is nothing to give back, so this only refuses what is not a team."""
+    _teams.members_of(team)
 
 
 def _on_device(tensor: Any) -> Any:

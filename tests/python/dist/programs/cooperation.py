@@ -10,6 +10,7 @@ import tilewright
 import tilewright.dist.language as dl
 import tilewright.language as tl
 from tilewright import dist
+from tilewright.compat._nvshmem import core as nvshmem
 from tilewright.dist.language.extra import libshmem_device as shmem
 
 dist.init(mesh=(2, 2))
@@ -48,6 +49,42 @@ fetch[(1,)](symmetric(data_of(me, (1000,), np.int8)), copy, greeting, counter, 9
 check(copy, [*data_of(after, (1000,), np.int8)[1:998], 0, 0, 0])
 check(greeting, [(me - 1) % ranks + 100])
 check(counter, [(40 << 33) * (me == 0)])
+
+
+@tilewright.jit
+def describe_team(team, out):
+    tl.store(out, shmem.team_my_pe(team))
+    tl.store(out + 1, shmem.team_n_pes(team))
+    for place in range(5):
+        tl.store(out + 2 + place, shmem.team_translate_pe(team, place, shmem.NVSHMEM_TEAM_WORLD))
+        tl.store(out + 7 + place, shmem.team_translate_pe(shmem.NVSHMEM_TEAM_WORLD, place, team))
+
+
+@tilewright.jit
+def describe_constant_team(TEAM: tl.constexpr, out):
+    describe_team(TEAM, out)
+
+
+row, column = nvshmem.team_split_2d(nvshmem.Teams.TEAM_WORLD, 3)
+odd = nvshmem.team_split_strided(nvshmem.Teams.TEAM_WORLD, 1, 2, 2)
+description = zeros(12, np.int32)
+for team, members in (
+    (nvshmem.Teams.TEAM_WORLD, [0, 1, 2, 3]),
+    (nvshmem.Teams.TEAM_NODE, dist.node_ranks()),
+    (row, [0, 1, 2] if me < 3 else [3]),
+    (column, [me] if me % 3 else [0, 3]),
+    (odd, [1, 3] if me % 2 else []),
+    (nvshmem.team_split_2d(odd, 1)[0], [me] if me % 2 else []),
+):
+    places = [members.index(rank) if rank in members else -1 for rank in range(5)]
+    expected = [places[me], len(members) or -1, *(members + [-1] * 5)[:5], *places]
+    pairs = [(team, 0), (0, team)]
+    translated = [nvshmem.team_translate_pe(source, place, to) for source, to in pairs for place in range(5)]
+    assert [nvshmem.team_my_pe(team), nvshmem.team_n_pes(team), *translated] == expected
+    for kernel in (describe_team, describe_constant_team):
+        description.set(9) if DEVICE == "cuda" else description.fill(9)
+        kernel[(1,)](int(team), description)
+        check(description, expected)
 
 
 @tilewright.jit

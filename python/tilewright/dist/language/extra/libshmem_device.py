@@ -13,13 +13,13 @@ from typing import Any, NoReturn
 from tilewright import _core
 from tilewright._frontend.context import current
 from tilewright._frontend.conversions import to_tensor
-from tilewright._frontend.dtypes import get_int_dtype, pointer_type
+from tilewright._frontend.dtypes import get_int_dtype, int32, pointer_type
 from tilewright._frontend.values import tensor
 from tilewright.language._arguments import choose
-from tilewright.language._elementwise import cast
+from tilewright.language._elementwise import cast, where
 from tilewright.language._memory import _writable
 
-from ... import _world
+from ... import _teams, _world
 from .._primitives import num_ranks, rank, serve, symm_at
 from .._threads import once_for, only_if
 
@@ -27,7 +27,8 @@ NVSHMEM_CMP_EQ, NVSHMEM_CMP_NE = _core.TW_COMPARE_EQ, _core.TW_COMPARE_NE
 NVSHMEM_CMP_GT, NVSHMEM_CMP_LE = _core.TW_COMPARE_GT, _core.TW_COMPARE_LE
 NVSHMEM_CMP_LT, NVSHMEM_CMP_GE = _core.TW_COMPARE_LT, _core.TW_COMPARE_GE
 NVSHMEM_SIGNAL_SET, NVSHMEM_SIGNAL_ADD = 9, 10
-NVSHMEM_TEAM_WORLD, NVSHMEM_TEAM_SHARED, NVSHMEMX_TEAM_NODE = 0, 1, 2
+NVSHMEM_TEAM_WORLD, NVSHMEM_TEAM_SHARED, NVSHMEMX_TEAM_NODE = _teams.WORLD, _teams.SHARED, _teams.NODE
+NVSHMEM_TEAM_INVALID = _teams.INVALID
 
 
 def my_pe() -> tensor:
@@ -107,35 +108,58 @@ def barrier_all_block() -> None:
     serve(_core.TW_SERVICE_RANK_BARRIER)
 
 
-# ---- Teams: the world, and the ranks of this node ----
+# ---- Teams ----
 
 
-def _members_of(team: Any) -> list[int]:
-    """The ranks of a team, which a kernel takes as constants. On one node all teams are alike, so any value will do."""
-    if isinstance(team, tensor) and team._folded is None and len(_world.node_ranks()) == _world.world_size():
-        is_known = (team >= NVSHMEM_TEAM_WORLD) & (team <= NVSHMEMX_TEAM_NODE)
-        current().builder.check(is_known, "the only teams are the world and the node")
-        return _world.node_ranks()
-    is_world = choose(
-        "team", int(team), {NVSHMEM_TEAM_WORLD: True, NVSHMEM_TEAM_SHARED: False, NVSHMEMX_TEAM_NODE: False}
-    )
-    return list(range(_world.world_size())) if is_world else _world.node_ranks()
+def _run_of(team: Any) -> tuple[tensor, tensor, tensor]:
+    """The first rank of a team, the step and the count. The invalid team has a count of 0."""
+    team = cast(to_tensor(team), int32)
+    if team._folded is not None:
+        members = _teams.members_of(team._folded)
+        first, step, count = _teams.run_of(_teams.handle_of(members)) if members else (0, 1, 0)
+        return to_tensor(first), to_tensor(step), to_tensor(count)
+    world, node = (_teams.handle_of(_teams.members_of(each)) for each in (_teams.WORLD, _teams.NODE))
+    first, step, count = _teams.run_of(where(team > _teams.NODE, team, where(team > _teams.WORLD, node, world)))
+    is_team = (team >= _teams.INVALID) & (count > 0) & (step > 0) & (first + step * (count - 1) < num_ranks())
+    current().builder.check(is_team, "this is not a team")
+    return first, step, where(team == _teams.INVALID, 0, count)
 
 
-def team_my_pe(team: int) -> tensor:
-    """This rank's number in the team."""
-    return to_tensor(_members_of(team).index(_world.rank()))
+def _place_in(team: Any, member: tensor) -> tensor:
+    first, step, count = _run_of(team)
+    place = (member - first) // step
+    return where((member >= first) & (first + place * step == member) & (place < count), place, -1)
 
 
-def team_n_pes(team: int) -> tensor:
-    """The number of ranks in the team."""
-    return to_tensor(len(_members_of(team)))
+def _is_constant(team: Any) -> bool:
+    """Such a team need not be evenly spaced, which a node's ranks may not be."""
+    return to_tensor(team)._folded is not None
 
 
-def barrier(team: int) -> None:
+def team_my_pe(team: Any) -> tensor:
+    """This rank's number in the team, or -1."""
+    return to_tensor(_teams.place_in(team, _world.rank())) if _is_constant(team) else _place_in(team, rank())
+
+
+def team_n_pes(team: Any) -> tensor:
+    """The number of ranks in the team, or -1 for the invalid one."""
+    count = to_tensor(len(_teams.members_of(team))) if _is_constant(team) else _run_of(team)[2]
+    return where(count > 0, count, -1)
+
+
+def team_translate_pe(src_team: Any, pe_in_src_team: Any, dest_team: Any) -> tensor:
+    """The number in `dest_team` of a member of `src_team`; -1 unless it is in both."""
+    (first, step, count), place = _run_of(src_team), cast(to_tensor(pe_in_src_team), int32)
+    return where((place >= 0) & (place < count), _place_in(dest_team, first + place * step), -1)
+
+
+def barrier(team: Any) -> None:
     """As `barrier_all_block`. The team must have all the ranks."""
-    if len(_members_of(team)) != _world.world_size():
-        raise ValueError("a barrier must have all the ranks, and this team has only those of one node")
+    complaint = "a barrier must have all the ranks, and this team has only some"
+    if not _is_constant(team):
+        current().builder.check(team_n_pes(team) == num_ranks(), complaint)
+    elif len(_teams.members_of(team)) != _world.world_size():
+        raise ValueError(complaint)
     barrier_all_block()
 
 
@@ -147,7 +171,7 @@ def broadcast(team: int, dest: tensor, source: tensor, nelems: Any, pe_root: Any
     """One program on each rank calls it, and gets the elements of `pe_root`."""
     barrier(team)
     with only_if(rank() == pe_root):
-        for member in _members_of(team):
+        for member in range(_world.world_size()):
             putmem_block(dest, source, _bytes_of(dest, nelems), member)
     barrier(team)
 
@@ -155,7 +179,7 @@ def broadcast(team: int, dest: tensor, source: tensor, nelems: Any, pe_root: Any
 def fcollect(team: int, dest: tensor, source: tensor, nelems: Any) -> None:
     """One program on each rank calls it, and gets every rank's elements in order."""
     barrier(team)
-    for member in _members_of(team):
+    for member in range(_world.world_size()):
         putmem_block(dest + rank() * nelems, source, _bytes_of(dest, nelems), member)
     barrier(team)
 
@@ -185,15 +209,16 @@ putmem_signal_rma_warp = putmem_signal_rma_nbi_warp = putmem_signal_warp
 
 __all__ = [
     "NVSHMEMX_TEAM_NODE", "NVSHMEM_CMP_EQ", "NVSHMEM_CMP_GE", "NVSHMEM_CMP_GT", "NVSHMEM_CMP_LE", "NVSHMEM_CMP_LT",
-    "NVSHMEM_CMP_NE", "NVSHMEM_SIGNAL_ADD", "NVSHMEM_SIGNAL_SET", "NVSHMEM_TEAM_SHARED", "NVSHMEM_TEAM_WORLD",
-    "barrier", "barrier_all", "barrier_all_block", "barrier_all_vec", "barrier_all_warp", "barrier_block",
-    "barrier_warp", "broadcast", "broadcast_block", "broadcast_warp", "fcollect", "fcollect_block", "fcollect_warp",
-    "fence", "getmem", "getmem_block", "getmem_nbi", "getmem_nbi_block", "getmem_nbi_warp", "getmem_warp", "int_p",
-    "my_pe", "n_pes", "putmem", "putmem_block", "putmem_nbi", "putmem_nbi_block", "putmem_nbi_warp", "putmem_rma",
-    "putmem_rma_block", "putmem_rma_nbi", "putmem_rma_nbi_block", "putmem_rma_nbi_warp", "putmem_rma_warp",
-    "putmem_signal", "putmem_signal_block", "putmem_signal_nbi", "putmem_signal_nbi_block", "putmem_signal_nbi_warp",
-    "putmem_signal_rma", "putmem_signal_rma_block", "putmem_signal_rma_nbi", "putmem_signal_rma_nbi_block",
-    "putmem_signal_rma_nbi_warp", "putmem_signal_rma_warp", "putmem_signal_warp", "putmem_warp", "quiet",
-    "remote_mc_ptr", "remote_ptr", "signal_op", "signal_wait_until", "sync_all", "sync_all_block", "sync_all_warp",
-    "team_my_pe", "team_n_pes", "team_sync_block", "team_sync_warp",
+    "NVSHMEM_CMP_NE", "NVSHMEM_SIGNAL_ADD", "NVSHMEM_SIGNAL_SET", "NVSHMEM_TEAM_INVALID", "NVSHMEM_TEAM_SHARED",
+    "NVSHMEM_TEAM_WORLD", "barrier", "barrier_all", "barrier_all_block", "barrier_all_vec", "barrier_all_warp",
+    "barrier_block", "barrier_warp", "broadcast", "broadcast_block", "broadcast_warp", "fcollect", "fcollect_block",
+    "fcollect_warp", "fence", "getmem", "getmem_block", "getmem_nbi", "getmem_nbi_block", "getmem_nbi_warp",
+    "getmem_warp", "int_p", "my_pe", "n_pes", "putmem", "putmem_block", "putmem_nbi", "putmem_nbi_block",
+    "putmem_nbi_warp", "putmem_rma", "putmem_rma_block", "putmem_rma_nbi", "putmem_rma_nbi_block",
+    "putmem_rma_nbi_warp", "putmem_rma_warp", "putmem_signal", "putmem_signal_block", "putmem_signal_nbi",
+    "putmem_signal_nbi_block", "putmem_signal_nbi_warp", "putmem_signal_rma", "putmem_signal_rma_block",
+    "putmem_signal_rma_nbi", "putmem_signal_rma_nbi_block", "putmem_signal_rma_nbi_warp", "putmem_signal_rma_warp",
+    "putmem_signal_warp", "putmem_warp", "quiet", "remote_mc_ptr", "remote_ptr", "signal_op", "signal_wait_until",
+    "sync_all", "sync_all_block", "sync_all_warp", "team_my_pe", "team_n_pes", "team_sync_block", "team_sync_warp",
+    "team_translate_pe",
 ]  # fmt: skip
