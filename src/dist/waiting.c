@@ -4,6 +4,7 @@
  * wakes the node's sleepers; since a plain store rings nothing, sleep also ends by itself, ever more rarely.
  */
 #include <linux/futex.h>
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -15,7 +16,8 @@
 #include "runtime/cpu/launch.h"
 #include "runtime/cpu/machine.h"
 
-enum { SPINS_FOR_A_CLOCK = 16, BUSY_TURNS = 8, FIRST_SLEEP = 50000, LONGEST_SLEEP = 5 * TW_MILLISECOND };
+enum { SPINS_FOR_A_CLOCK = 16, BUSY_TURNS = 8 };
+enum { UNWATCHED_SPIN = 5000, FIRST_SLEEP = 50000, LONGEST_SLEEP = 5 * TW_MILLISECOND }; /* nanoseconds */
 
 int64_t tw_now(void) {
     struct timespec now;
@@ -34,9 +36,22 @@ static tw_control *belfry(const tw_world *world) {
 void tw_ring(tw_world *world) {
     tw_control *node = belfry(world);
     if (node->sleepers) {
-        node->bell++;
+        uint64_t mark = (uint64_t)atomic_fetch_add(&node->bell, 1) + 1;
+        node->ringer = mark;
         syscall(SYS_futex, &node->bell, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+        atomic_compare_exchange_strong(&node->ringer, &mark, 0);
     }
+}
+
+/* Where cores are short, a woken thread takes that of the thread which woke it. A program that signals and then waits
+ * for equality would stop between the two, and this one could replace the value before that one had looked. */
+static void let_ringer_go_on(tw_control *node) {
+    uint64_t mark = node->ringer;
+    if (!mark)
+        return;
+    for (int64_t until = tw_now() + LONGEST_SLEEP; node->ringer == mark && tw_now() < until;)
+        sched_yield();
+    atomic_compare_exchange_strong(&node->ringer, &mark, 0); /* it may have been stopped */
 }
 
 static bool is_satisfied(tw_waiter *waiter) {
@@ -82,6 +97,8 @@ static int64_t rest(tw_world *world, tw_waiter *waiter, int64_t idle_turns, bool
         int64_t time =
             tw_min(FIRST_SLEEP * (idle_turns - BUSY_TURNS), tw_spans_nodes(world) ? 4 * FIRST_SLEEP : LONGEST_SLEEP);
         syscall(SYS_futex, &node->bell, FUTEX_WAIT, bell, &(struct timespec){.tv_nsec = time}, NULL, 0);
+        if (waiter->kind == TW_STALL_SIGNAL && waiter->comparison == TW_COMPARE_EQ)
+            let_ringer_go_on(node);
     }
     if (may_sleep)
         node->sleepers--;
@@ -142,10 +159,13 @@ bool tw_await(tw_world *world, tw_waiter *waiter, tw_error *error) {
     if (is_satisfied(waiter))
         return true;
     int64_t start = tw_now();
-    if ((!waiter->program || tw_runs_alone(waiter->program)) && spin(waiter, start + world->spin_time))
+    bool spins = !waiter->program || tw_runs_alone(waiter->program);
+    /* A watch slows every signal, so the quickest waits have none. The rest may lose their core while they spin. */
+    if (spins && spin(waiter, start + tw_min(world->spin_time, UNWATCHED_SPIN)))
         return true;
     tw_watch *watch = tw_leave_watch(world, waiter);
-    bool succeeded = (watch && is_satisfied(waiter)) || block(world, waiter, watch, start, error);
+    bool succeeded = (spins ? spin(waiter, start + world->spin_time) : watch && is_satisfied(waiter)) ||
+                     block(world, waiter, watch, start, error);
     tw_end_watch(world, watch);
     return succeeded;
 }

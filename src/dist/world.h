@@ -43,6 +43,7 @@ typedef struct tw_control {
     /* Those down to `is_checked` are used only on a node's first rank. */
     _Alignas(64) atomic_uint bell;
     atomic_uint sleepers, watch_count;
+    _Atomic uint64_t ringer; /* which ring was the last, until the thread that rang is running again; then 0 */
     tw_watch watches[TW_MOST_WATCHES];
     _Alignas(64) atomic_bool is_checked; /* some rank has launched a checked kernel */
     /* See ordering.c. There are two barriers of each kind, the host's and the kernels', since a rank may be one ahead.

@@ -39,6 +39,10 @@ def test_more_ranks_than_cores(ranks):
     ranks.check(8, "ring.py")
 
 
+def test_a_rank_that_signals_gets_to_look_before_the_one_that_it_wakes(ranks):
+    ranks.check(2, "one_core.py")
+
+
 def test_meshes_gets_and_barriers(ranks, target):
     ranks.check(4, "cooperation.py", device=target.name)
 
