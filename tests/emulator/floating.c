@@ -69,11 +69,19 @@ ELEMENTWISE(divide) {
     return x.form->has[APPROX] && fabs(x.b) > 0x1p126 ? x.a * copysign(0, x.b) : x.a / x.b;
 }
 
+static inline double extreme(inputs x, double (*choose)(double, double)) {
+    const bool *has = x.form->has;
+    if (has[KEEP_NAN] && isunordered(x.a, x.b))
+        return NAN;
+    double chosen = has[ABS] ? choose(fabs(x.a), fabs(x.b)) : choose(x.a, x.b);
+    return has[XORSIGN] ? copysign(chosen, !signbit(x.a) == !signbit(x.b) ? 1 : -1) : chosen;
+}
+
 ELEMENTWISE(minimum) {
-    return x.form->has[KEEP_NAN] && isunordered(x.a, x.b) ? NAN : minimum_number(x.a, x.b);
+    return extreme(x, minimum_number);
 }
 ELEMENTWISE(maximum) {
-    return x.form->has[KEEP_NAN] && isunordered(x.a, x.b) ? NAN : maximum_number(x.a, x.b);
+    return extreme(x, maximum_number);
 }
 ELEMENTWISE(negate) {
     return -x.a;

@@ -138,8 +138,10 @@ const char *read_name(reader *in) {
 int64_t read_integer(reader *in) {
     bool negative = accept(in, "-");
     char *end;
-    uint64_t value = strtoull(in->token, &end, 0);
-    if (end == in->token || (*end && strcmp(end, "U") != 0))
+    bool is_binary = in->token[0] == '0' && tolower((unsigned char)in->token[1]) == 'b';
+    const char *digits = in->token + (is_binary ? 2 : 0);
+    uint64_t value = strtoull(digits, &end, is_binary ? 2 : 0);
+    if (end == digits || (*end && strcmp(end, "U") != 0))
         reject(in, "expected an integer but found '%s'", in->token);
     advance(in);
     return (int64_t)(negative ? -value : value);
