@@ -145,6 +145,10 @@ static uint64_t convert_float(const form *form, uint64_t bits) {
     return encode_float(clamp_result(value, form), to.id, mode, has[SATFINITE]);
 }
 
+uint64_t convert_scalar(const form *form, uint64_t bits) {
+    return form->types[1].id < E4M3 ? convert_integer(form, bits) : convert_float(form, bits);
+}
+
 static outcome run_convert(warp *warp, const instruction *in, uint32_t lanes) {
     const form *form = in->form;
     type to = form->types[0], from = form->types[1];
@@ -153,10 +157,8 @@ static outcome run_convert(warp *warp, const instruction *in, uint32_t lanes) {
     const uint64_t *a = source(warp, &in->operands[1]), *b = source(warp, &in->operands[2]);
     uint64_t *result = destination(warp, &in->operands[0]);
     EACH_LANE (lane, lanes) {
-        if (from.id < E4M3)
-            result[lane] = convert_integer(form, a[lane]);
-        else if (to.elements == 1)
-            result[lane] = convert_float(form, a[lane]);
+        if (from.id < E4M3 || to.elements == 1)
+            result[lane] = convert_scalar(form, a[lane]);
         else if (from.elements == 2)
             result[lane] = convert_float(form, a[lane] >> from.bits) << to.bits | convert_float(form, a[lane]);
         else /* the first operand goes to the upper half */

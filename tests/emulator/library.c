@@ -134,6 +134,7 @@ static bool compute_float(call c, const uint64_t *arguments, double *result) {
         return true;          \
     }
     FUNCTION("pow", pow(a, b))
+    FUNCTION("powi", pow(a, (int32_t)arguments[1]))
     FUNCTION("fmod", fmod(a, b))
     FUNCTION("atan2", atan2(a, b))
     FUNCTION("copysign", copysign(a, b))
@@ -177,5 +178,8 @@ static bool compute(call c, const uint64_t *arguments, uint64_t *result) {
 }
 
 bool call_library(const char *name, const uint64_t arguments[MAX_ARGUMENTS], uint64_t *result) {
-    return compute((call){name, F32}, arguments, result) || compute((call){name, F64}, arguments, result);
+    if (strncmp(name, "fast_", 5) == 0) /* like the approximate instructions, these are better than the hardware's */
+        name += 5;
+    return compute((call){name, F32}, arguments, result) || compute((call){name, F64}, arguments, result) ||
+           call_intrinsic(name, arguments, result);
 }

@@ -68,5 +68,7 @@ double minimum_number(double a, double b);
 double maximum_number(double a, double b);
 /* The .sat and .relu modifiers. */
 double clamp_result(double value, const form *form);
+/* What the `cvt` of this form makes of one value. */
+uint64_t convert_scalar(const form *form, uint64_t bits);
 
 #endif

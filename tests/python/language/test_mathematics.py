@@ -65,13 +65,6 @@ CALLS = {
 BINARY_CALLS = {"pow": np.power, "atan2": np.arctan2, "hypot": np.hypot, "fmod": np.fmod, "nextafter": np.nextafter}
 
 
-@pytest.fixture
-def library(target):
-    if target.is_emulated:
-        pytest.skip("NVIDIA's libdevice comes with the GPU's toolkit")
-
-
-@pytest.mark.usefixtures("library")
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_libdevice_calls(check, dtype):
     x, y = np.linspace(0.03, 0.97, 20).astype(dtype), np.linspace(0.4, 3, 20).astype(dtype)
@@ -86,7 +79,6 @@ def test_libdevice_calls(check, dtype):
     check(function, (x, y), expected, TOLERANCES[dtype], TOLERANCES[dtype])
 
 
-@pytest.mark.usefixtures("library")
 def test_libdevice_integers_and_directed_rounding(check):
     n, x, one = np.int32([1, 6, 0, -1]), np.float32([1.5, -1.5, 2.5, 0.25]), np.ones(4, np.float32)
 
@@ -98,6 +90,18 @@ def test_libdevice_integers_and_directed_rounding(check):
     counts = np.int32([[31, 29, 32, 0], [1, 2, 0, 32], [1, 2, 0, 1], [1, 2, 0, 64]])
     converted = np.int32(np.rint(x)), np.int32(np.floor(x)), x.view(np.int32)
     check(function, (n, x, one), (*counts, *converted, np.nextafter(one, 2), np.nextafter(one, 0)))
+
+
+def test_libdevice_on_pairs_of_integers(check):
+    a, b = np.int32([7, -(2**31), 2**31 - 1, -3]), np.int32([2, -5, 2**31 - 1, 0x12345678])
+
+    def function(a, b):
+        halves = libdevice.hadd(a, b), libdevice.rhadd(a, b), libdevice.mulhi(a, b)
+        return *halves, libdevice.sad(a, b, 1), libdevice.byte_perm(a, b, 0x5410), libdevice.int2float_rd(a)
+
+    x, y = np.int64(a), np.int64(b)
+    integers = (x + y) >> 1, (x + y + 1) >> 1, x * y >> 32, abs(x - y) + 1, y << 16 | x & 0xFFFF
+    check(function, (a, b), (*(each.astype(np.int32) for each in integers), np.float32([7, -(2**31), 2**31 - 128, -3])))
 
 
 def test_libdevice_has_every_import_path():
