@@ -202,10 +202,14 @@ static void rewrite_control(rewriter *self, tw_op *op) {
 /* New ops only ever go in front of the one being rewritten, so the walk meets none of them. */
 static void rewrite_region(rewriter *self, tw_region *region) {
     TW_EACH_OP (op, region) {
-        if (tw_is_control(op))
+        if (tw_is_control(op)) {
             rewrite_control(self, op);
-        else if (self->graph->by_op[op->id])
-            rewrite_op(self, op, &tw_leader_of(self->graph->by_op[op->id])->layout);
+        } else if (self->graph->by_op[op->id]) {
+            tw_mma_layout layout = tw_leader_of(self->graph->by_op[op->id])->layout;
+            if (op->opcode == TW_OP_ASSEMBLY)
+                layout.sums = tw_with_whole_packs(&layout.sums, op->attributes.pack);
+            rewrite_op(self, op, &layout);
+        }
     }
 }
 

@@ -165,8 +165,20 @@ static int64_t scan_cost(const tw_pricing *self, const tw_op *op, const tw_layou
     return cost * op->operand_count;
 }
 
+/* Where the layout parts the elements of a pack, the operands must be brought together and the results taken back. */
+static int64_t packing_cost(const tw_pricing *self, const tw_op *op, const tw_layout *layout) {
+    tw_layout whole = tw_with_whole_packs(layout, op->attributes.pack);
+    int64_t cost = 0;
+    for (int index = 0; index < op->operand_count; index++)
+        cost += tw_conversion_cost(self, layout, &whole, tw_element_bits(op->operands[index]->type));
+    for (int index = 0; index < op->result_count; index++)
+        cost += tw_conversion_cost(self, &whole, layout, tw_element_bits(op->results[index]->type));
+    return cost;
+}
+
 int64_t tw_cost_in(const tw_pricing *self, const tw_op *op, const tw_layout *layout) {
     switch (op->opcode) {
+    case TW_OP_ASSEMBLY: return packing_cost(self, op, layout);
     case TW_OP_REDUCE: return reduce_cost(self, op, layout);
     case TW_OP_SCAN: return scan_cost(self, op, layout);
     case TW_OP_SHARED_STORE:

@@ -11,7 +11,7 @@ typedef struct tw_pricing {
 
 /* Of an op that works element by element, for each register of its layout; in quarters. */
 int tw_element_cost(const tw_op *op);
-/* Of a view op, a reduce, a scan or an access to shared memory. */
+/* Of a view op, a reduce, a scan, an access to shared memory, or gathering the packs of inline assembly. */
 int64_t tw_cost_in(const tw_pricing *self, const tw_op *op, const tw_layout *layout);
 /* With the reading of those factors that are in shared memory already. */
 int64_t tw_mma_cost(const tw_pricing *self, const tw_op *mma, const tw_mma_layout *layout);

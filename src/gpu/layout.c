@@ -103,6 +103,18 @@ tw_layout tw_layout_of_runs(tw_type type, int axis, int run, tw_threads threads)
     return layout;
 }
 
+tw_layout tw_with_whole_packs(const tw_layout *layout, int pack) {
+    uint32_t within = tw_is_power_of_two(pack) ? (uint32_t)pack - 1 : 0, free = tw_register_mask(layout) & ~within;
+    tw_layout whole = *layout;
+    for (int bit = 0; bit < TW_THREAD_BITS; bit++) {
+        if (whole.thread[bit] & within) {
+            whole.thread[bit] = tw_lowest_bit(free);
+            free ^= whole.thread[bit];
+        }
+    }
+    return whole;
+}
+
 tw_layout tw_keep_bits(const tw_layout *layout, uint32_t kept) {
     kept &= tw_all_bits(layout->bits);
     tw_layout smaller = {.bits = __builtin_popcount(kept)};

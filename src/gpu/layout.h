@@ -67,6 +67,9 @@ uint32_t tw_warp_scan_mask(const tw_layout *layout, uint32_t axis, int lane_bits
 tw_layout tw_blocked_layout(tw_type type, int axis, int vector, tw_threads threads, const tw_layout *like);
 /* The same, but the runs stay whole even if that leaves threads with nothing of their own. */
 tw_layout tw_layout_of_runs(tw_type type, int axis, int run, tw_threads threads);
+/* The nearest layout in which each `pack` neighbouring elements are neighbouring registers of one thread. A pack that
+ * is not a power of two cannot be, and changes nothing. */
+tw_layout tw_with_whole_packs(const tw_layout *layout, int pack);
 /* The layout of the smaller tile that has only the index bits in `kept`. */
 tw_layout tw_keep_bits(const tw_layout *layout, uint32_t kept);
 

@@ -108,6 +108,8 @@ static void add_op(builder *self, tw_op *op, int64_t frequency) {
         TW_PUSH(self->arena, self->priced, (tw_priced_op){op, frequency});
     else
         node->weight = tw_element_cost(op) * frequency;
+    if (op->opcode == TW_OP_ASSEMBLY && op->attributes.pack > 1)
+        TW_PUSH(self->arena, self->priced, (tw_priced_op){op, frequency});
     for (int index = 0; index < op->operand_count; index++)
         add_use(self, node, op, index);
     for (int index = 0; index < op->result_count; index++)

@@ -53,6 +53,10 @@ static void verify_op(const verifier *self, const tw_op *op, const tw_layout *la
     require(self, op, layout->bits == tw_index_bits(tw_working_tile(op)->type), "a layout does not fit its tile");
     if (tw_is_mma(op))
         verify_mma(self, op);
+    if (op->opcode == TW_OP_ASSEMBLY) {
+        tw_layout whole = tw_with_whole_packs(layout, op->attributes.pack);
+        require(self, op, tw_same_layout(layout, &whole), "a pack is spread over threads");
+    }
     for (int index = tw_is_mma(op) ? 2 : 0; index < op->operand_count && op->opcode != TW_OP_CONVERT; index++) {
         if (!is_placed(op->operands[index]))
             continue;

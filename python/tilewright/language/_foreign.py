@@ -15,7 +15,10 @@ from ._arguments import as_tuple, require_dtype
 def inline_asm_elementwise(
     asm: str, constraints: str, args: Sequence[Any], dtype: Any, is_pure: bool, pack: int, _semantic: Any = None
 ) -> Any:
-    """Apply PTX to `pack` elements of each argument at a time. `dtype` is the result's type, or a tuple of several."""
+    """Apply PTX to `pack` elements of each argument at a time. `dtype` is the result's type, or a tuple of several.
+
+    If `pack` is a power of two that divides the last extent, the elements of a pack are neighbours along that axis.
+    """
     compilation = current()
     if compilation.options.backend == "npu":
         raise NotImplementedError(

@@ -123,6 +123,18 @@ def test_inline_assembly(check, sample):
     check(function, (x, y, bytes_), (x - y, x ^ y, bytes_ & 15))
 
 
+@pytest.mark.parametrize("shape", [(4, 8), (16, 12), (64, 64)], ids=str)
+def test_a_pack_is_neighbours_along_the_last_axis(check, sample, shape):
+    """Unpacking 4-bit weights relies on it, whichever way the tile was loaded."""
+    x = sample(shape, "uint8")
+
+    def reverse(x):
+        return tl.inline_asm_elementwise("prmt.b32 $0, $1, 0, 0x0123;", "=r,r", [x], tl.uint8, True, 4)
+
+    expected = x.reshape(-1, 4)[:, ::-1].reshape(shape)
+    check(lambda x, turned: (reverse(x), reverse(turned.T).T), (x, x.T.copy()), (expected, expected.T))
+
+
 def test_philox_known_answers(check):
     """The first and the last are from the known-answer tests of Random123."""
 
