@@ -20,6 +20,7 @@ versions: dict[str, str] = {}  # that packages are to claim, in place of their o
 
 # Aliases that few programs want, and that are loaded only by an import of their own.
 _ON_DEMAND = {
+    "triton._C.libtriton": "tilewright.compat._triton._native.libtriton",
     "triton.backends.ascend": "tilewright.compat._triton_ascend",
     "triton.backends.ascend.runtime": "tilewright.compat._triton_ascend.runtime",
     "triton.backends.ascend.testing": "tilewright.compat._triton_ascend.testing",

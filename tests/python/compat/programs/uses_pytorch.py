@@ -82,3 +82,18 @@ def test_transformers():
     prompt = torch.tensor([[1, 2]], device=model.device)
     tokens = model.generate(prompt, max_new_tokens=1, do_sample=False)
     assert tokens[0, -1] == model(prompt).logits[0, -1].argmax()
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float8_e4m3fn], ids=str)
+def test_the_library_product_that_triton_offers(dtype):
+    from triton._C.libtriton import amd, nvidia  # noqa: F401
+
+    if dtype.itemsize == 1 and triton.runtime.driver.active.get_current_target().arch in range(1, 89):
+        pytest.skip("this GPU has no float8 products")
+    library = nvidia.cublas.CublasLt(torch.empty(1024, dtype=torch.uint8, device="cuda"))
+    a, b = (torch.randint(-1, 2, (rows, 16), device="cuda").float() for rows in (32, 48))
+    c = torch.empty(32, 48, dtype=dtype, device="cuda")
+    library.matmul(a.to(dtype), b.to(dtype), c)
+    assert torch.equal(c.float(), a @ b.T)
+    with pytest.raises(ValueError, match=r"not \[32, 16\], \[16, 48\], \[32, 48\]"):
+        library.matmul(a.to(dtype), b.T.to(dtype), c)
