@@ -48,6 +48,13 @@ def _leave_flex_attention_to_cpp() -> None:
     backend.__call__ = compile_with_either
 
 
+def _leave_cpp_wrappers_to_cpp() -> None:
+    """The C++ that AOTInductor and `cpp_wrapper` write for the CPU cannot call a Triton kernel."""
+    compile_fx: Any = sys.modules["torch._inductor.compile_fx"]
+    settings = compile_fx.get_cpp_wrapper_config
+    compile_fx.get_cpp_wrapper_config = lambda: {**settings(), "cpu_backend": "cpp"}
+
+
 def _accept_flex_attention(*tensors: Any) -> None:
     """In place of its check, which refuses gradients on the CPU."""
 
@@ -61,6 +68,13 @@ def _describe_cuda_as_cpu() -> None:
     properties = sys.modules["torch._inductor.runtime.hints"].DeviceProperties
     describe = properties.create
     properties.create = staticmethod(lambda device: describe(tensors.CPU if placement.is_gpu(device) else device))
+
+
+def _count_cores_for_helion() -> None:
+    """Its persistent kernels ask about their tensors' device, which it is told is the CPU."""
+    runtime: Any = sys.modules["helion.runtime"]
+    count = runtime.get_num_sm
+    runtime.get_num_sm = lambda device, **keywords: count(_ON_GPU["device"], **keywords)
 
 
 def _pretended_attribute(tracer: Any, owner: Any, name: str) -> Any:
@@ -114,5 +128,7 @@ def adapt() -> None:
     _leave_flex_attention_to_cpp()
     after_import("torch._inductor.config", _choose_triton)
     after_import("torch._inductor.runtime.hints", _describe_cuda_as_cpu)
+    after_import("torch._inductor.compile_fx", _leave_cpp_wrappers_to_cpp)
+    after_import("helion.runtime", _count_cores_for_helion)
     after_import("torch.nn.attention.flex_attention", _allow_flex_gradients)
     after_import("torch._dynamo", _pretend_to_dynamo)

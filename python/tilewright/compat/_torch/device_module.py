@@ -75,11 +75,15 @@ def _memory_stats(device: Any = None) -> dict[str, int]:
     return {f"{kind}_bytes.all.{when}": figure for kind in kinds for when, figure in figures.items()}
 
 
-def _properties(device: Any = None) -> SimpleNamespace:
+class DeviceProperties(SimpleNamespace):
+    """Helion recognises these by their class."""
+
+
+def _properties(device: Any = None) -> DeviceProperties:
     from tilewright.runtime import driver
 
     ours = driver.active.utils.get_device_properties(0)
-    return SimpleNamespace(
+    return DeviceProperties(
         name=f"CPU ({platform.machine()})",
         major=_CAPABILITY[0],
         minor=_CAPABILITY[1],
@@ -102,6 +106,7 @@ def members() -> dict[str, Any]:
     """What such a module holds, by name."""
     pretences: dict[str, Any] = {
         "CUDAGraph": CUDAGraph,
+        "_CudaDeviceProperties": DeviceProperties,
         "Event": Event,
         "Stream": Stream,
         "StreamContext": streams.StreamContext,

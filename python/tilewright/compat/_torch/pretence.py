@@ -12,6 +12,7 @@ from types import FrameType, ModuleType, SimpleNamespace
 from typing import Any
 
 _TOLD_THE_TRUTH = frozenset({"torch", "tilewright"})
+_GENERATED_MODULES = "torch._inductor.runtime.compile_tasks."  # Helion loads a program's host code as one of these
 shown = SimpleNamespace()
 
 
@@ -50,7 +51,9 @@ def _module_property(key: str, name: str, pretence: Any) -> property:
     setattr(shown, key, pretence)
 
     def get(module: ModuleType) -> Any:
-        return vars(module)[name] if _asker_gets_truth() else getattr(shown, key)
+        if _asker_gets_truth() and not sys._getframe(1).f_globals["__name__"].startswith(_GENERATED_MODULES):
+            return vars(module)[name]
+        return getattr(shown, key)
 
     def replace(module: ModuleType, value: Any) -> None:
         if _asker_gets_truth():

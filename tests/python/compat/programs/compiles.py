@@ -7,6 +7,7 @@ import torch
 import triton
 import triton.language as tl
 from torch._higher_order_ops import triton_kernel_wrap
+from torch._inductor.codecache import PyCodeCache
 from torch._inductor.utils import run_and_get_code
 from torch.nn import functional
 from torch.nn.attention.flex_attention import flex_attention
@@ -139,3 +140,23 @@ def test_programs_that_ask_for_templates():
         torch.testing.assert_close(torch.compile(lambda x: layer(x).relu(), mode="max-autotune")(x), layer(x).relu())
         got = torch.compile(lambda x: 2 * flex_attention(x, x.cos(), x.sin()))(x)
     torch.testing.assert_close(got, 2 * functional.scaled_dot_product_attention(x, x.cos(), x.sin()), atol=1e-3, rtol=0)
+
+
+@pytest.mark.skipif(not os.environ.get("TILEWRIGHT_TEST_LONG"), reason="scripts/test-torch runs this")
+@pytest.mark.skipif(os.environ["TILEWRIGHT_DEVICE"] != "cpu", reason="compiles_for_speed.py covers the GPU")
+def test_a_wrapper_in_cpp_on_the_cpu():
+    """AOTInductor writes the same kind."""
+    x = torch.randn(4, 16, device="cuda")
+    compiled = torch.compile(lambda x: x.relu().softmax(-1), options={"cpp_wrapper": True})
+    torch.testing.assert_close(compiled(x), x.relu().softmax(-1))
+
+
+def test_host_code_that_helion_generates_finds_the_gpu(tmp_path, monkeypatch):
+    """It is loaded as Inductor's own code is, and asks `helion.runtime`, which refuses the CPU, about its tensors."""
+    (tmp_path / "helion").mkdir()
+    (tmp_path / "helion/__init__.py").touch()
+    (tmp_path / "helion/runtime.py").write_text("def get_num_sm(device, *, reserved_sms): return device.type")
+    monkeypatch.syspath_prepend(tmp_path)
+    source = "def ask(x): return torch.cuda.device_count(), helion.runtime.get_num_sm(x.device, reserved_sms=1)"
+    generated = PyCodeCache.load(f"import torch, helion.runtime\n{source}")
+    assert generated.ask(torch.ones(1, device="cuda")) == (torch.cuda.device_count(), "cuda")

@@ -256,6 +256,7 @@ def test_properties():
     properties = torch.cuda.get_device_properties("cuda")
     assert properties.multi_processor_count >= 1 and properties.name == torch.cuda.get_device_name(0)
     assert torch.cuda.get_device_capability() == (properties.major, properties.minor)
+    assert isinstance(properties, torch.cuda._CudaDeviceProperties)
     assert 0 < torch.cuda.memory_allocated() <= torch.cuda.max_memory_allocated() <= properties.total_memory
 
 
