@@ -50,6 +50,10 @@ def test_a_program_that_compiles(run_on, device):
     assert " passed" in result.stdout and "Traceback" not in result.stderr
 
 
+def test_cuda_graphs_autotuning_and_aot_packages(run_on):
+    assert " passed" in run_on("cuda", *PYTEST, PROGRAMS / "compiles_for_speed.py").stdout
+
+
 def test_kernels_for_cuda_with_no_gpu(run_on):
     assert " passed" in run_on("absent", *PYTEST, PROGRAMS / "compiles_for_cuda.py").stdout
 
