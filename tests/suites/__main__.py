@@ -44,6 +44,7 @@ def parse_arguments():
     add("-k", dest="keyword", default="", help="pytest's -k")
     add("--one-config", type=int, metavar="SEED", help="launch with one seeded configuration in place of autotuning")
     add("--largest", type=positive, metavar="ELEMENTS", help="skip a test that makes a larger tensor")
+    add("--shrink", type=positive, metavar="SIZE", help="halve the integers in a script's main() down to this")
     add("--keep-kernels", action="store_true", help="write each kernel that is launched to DIR/kernels")
     add("--count-launches", action="store_true", help="say how many of the tests that pass launch a kernel")
     add("--jobs", type=positive, default=len(os.sched_getaffinity(0)), help="worker processes")

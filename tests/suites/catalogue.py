@@ -20,6 +20,13 @@ TRANSFORMERS = (*TORCH, "transformers.modeling_utils", "transformers.generation.
 
 TRITON_FILES = ("core", "standard", "random", "block_pointer", "tensor_descriptor")
 LIGER_FILES = ("rms_norm", "layer_norm", "rope", "swiglu", "geglu", "cross_entropy", "fused_linear_cross_entropy")
+HELION_FILES = (
+    "associative_scan", "atomic_ops", "autodiff", "barrier", "broadcasting", "closures", "constexpr", "control_flow",
+    "custom_op", "dot", "dot_scaled", "epilogue_subtiling", "eviction_policy", "examples", "generate_ast",
+    "graph_module", "grid", "indexing", "inline_asm_elementwise", "inline_triton", "int64_indexing", "jagged_tile",
+    "loops", "masking", "matmul", "misc", "persistent_kernels", "print", "random", "reduce", "reductions", "rng",
+    "specialize", "stack_tensor", "tensor_descriptor", "triton_kernel", "unroll_tuples", "views", "zero_size",
+)  # fmt: skip
 
 SUITES = {
     "triton": Suite(
@@ -45,6 +52,10 @@ SUITES = {
         preload=(*TORCH, "helion._testing"),
         environment={"HELION_AUTOTUNE_EFFORT": "none"},
         plugins=lambda options: [HelionExamples()],
+    ),
+    "helion-tests": Suite(
+        paths=tuple(f"test/test_{name}.py" for name in HELION_FILES),
+        preload=(*TORCH, "helion._testing"),
     ),
     "opinfo": Suite(
         paths=("operators.py",),

@@ -1,14 +1,17 @@
 """Small pytest plugins that particular suites and options need."""
 
+import ast
 import contextlib
 import functools
 import importlib
 import io
 import re
-import runpy
 import sys
+import types
 
 import pytest
+
+from .shrinking import SHRINK, shrink_main
 
 
 class SizeLimit:
@@ -21,7 +24,7 @@ class SizeLimit:
         @functools.wraps(factory)
         def make(*args, **kwargs):
             tensor = factory(*args, **kwargs)
-            if tensor.numel() > self.elements:
+            if isinstance(tensor.numel(), int) and tensor.numel() > self.elements:  # a traced size is not known
                 pytest.skip("too large")
             return tensor
 
@@ -62,9 +65,15 @@ class Script(pytest.Item):
     MISMATCH = re.compile(r"\N{CROSS MARK}.*|error rate: (?!0\.0\n).*")  # some tutorials print this, and do not assert
 
     def runtest(self):
+        module = types.ModuleType("__main__")
+        module.__file__ = str(self.path)
+        tree = ast.parse(self.path.read_text())
+        if limit := self.config.stash.get(SHRINK, None):
+            shrink_main(tree, module, limit)
         with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(io.StringIO()) as output:
             patch.setattr(sys, "argv", [str(self.path)])
-            runpy.run_path(str(self.path), run_name="__main__")
+            patch.setitem(sys.modules, "__main__", module)
+            exec(compile(tree, self.path, "exec", dont_inherit=True), vars(module))
         assert not self.MISMATCH.findall(output.getvalue())
 
 
@@ -84,6 +93,11 @@ class Tutorials:
         return None if "\n@pytest.mark" in module_path.read_text() else ScriptFile.from_parent(parent, path=module_path)
 
 
+def call_once(function, *args, **kwargs):
+    function()
+    return 1.0
+
+
 class HelionExamples:
     """Runs each example as a script, which checks its kernel against PyTorch, and switches its timing off."""
 
@@ -91,6 +105,10 @@ class HelionExamples:
         testing = importlib.import_module("helion._testing")
         testing.compute_repeat = lambda *args, **kwargs: 1
         testing.interleaved_bench = lambda functions, *args, **kwargs: [1.0] * len(functions)
+        importlib.import_module("triton.testing").do_bench = call_once
+
+    def pytest_runtest_setup(self):
+        importlib.import_module("torch").manual_seed(0)  # few of them do, and some pass only on most inputs
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pycollect_makemodule(self, module_path, parent):

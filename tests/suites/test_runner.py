@@ -7,11 +7,13 @@ import subprocess
 import sys
 import textwrap
 import time
+import types
 import zlib
 from pathlib import Path
 
 import pytest
 
+from .shrinking import shrink_main
 from .triton_tests import remove_inspections
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -136,6 +138,17 @@ def test_one_usable_configuration_replaces_autotuning(run):
     _, rows = run(source, "--one-config", "0")
     assert rows["launch"]["outcome"] == "passed"
     assert rows["launch"]["configs"]["kernel"].startswith("N=7,")
+
+
+def test_only_the_sizes_in_main_are_shrunk():
+    source = """
+        def check(*sizes): return *sizes, 4096
+        def main(): return check(8192, 11008, 1001, 200, 2 ** 16, 1e6, True)
+    """
+    module, tree = types.ModuleType("script"), ast.parse(textwrap.dedent(source))
+    shrink_main(tree, module, 256)
+    exec(compile(tree, "script", "exec"), vars(module))
+    assert module.main() == (256, 172, 1001, 200, 256, 1e6, True, 4096)
 
 
 def test_workers_end_with_a_run_that_is_killed(run, tmp_path):

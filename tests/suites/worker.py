@@ -13,6 +13,7 @@ import pytest
 from .kept_kernels import KeepKernels
 from .one_config import OneConfig
 from .plugins import SizeLimit
+from .shrinking import Shrink
 
 PR_SET_PDEATHSIG = 1
 KEPT_GPU_BYTES = 1 << 30  # what PyTorch may hold on to between tests, since the workers share one GPU
@@ -124,6 +125,8 @@ def serve(suite, options, pipe, log):
         plugins.append(OneConfig(options.one_config))
     if options.largest:
         plugins.append(SizeLimit(options.largest))
+    if options.shrink:
+        plugins.append(Shrink(options.shrink))
     if options.keep_kernels:
         plugins.append(KeepKernels(options.out / "kernels"))
     settings = ["-q", "--tb=short", "-p", "no:cacheprovider", "-o", "log_cli=false", "-o", "addopts="]
