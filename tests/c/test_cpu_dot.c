@@ -166,6 +166,9 @@ static void check_engines(tw_isa isa, char *workspace) {
             check_product(isa, workspace, scalars[kind], rows, tw_round_up(columns, below(2) ? 16 : 1),
                           tw_round_up(depth, below(2) ? 32 : 1));
         }
+    /* Few of these are dense and whole, which is what it takes to go straight to the micro-kernel. */
+    for (int round = 0; round < 600; round++)
+        check_product(isa, workspace, TW_F32, 1 + below(20), 4L << below(5), 1 + below(20));
 }
 
 static void check_joining(void) {

@@ -178,7 +178,9 @@ void tw_nest_store(tw_nest *nest, const tw_op *store, tw_term term) {
         tw_store_to_place(nest, &stage, &index, term);
     } else {
         tw_lanes a = tw_locate_view(nest, store, &index);
-        if (nest->step->may_be_non_temporal && !nest->is_edge && nest->lanes * tw_scalar_bytes(a.carrier) >= 16) {
+        /* A wide interior that follows an edge may not be aligned. */
+        bool is_aligned = !nest->is_edge && !(nest->step->interior_lanes && nest->begins.count);
+        if (nest->step->may_be_non_temporal && is_aligned && nest->lanes * tw_scalar_bytes(a.carrier) >= 16) {
             tw_cpu_place place = tw_view_place(nest->writer, store);
             tw_line(nest->writer, "if (%s) %s(%s, %s);\nelse", tw_non_temporal_test(nest, &place),
                     tw_helper(nest->writer, "stream", a.carrier, nest->lanes), a.address,

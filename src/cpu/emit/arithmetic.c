@@ -78,6 +78,8 @@ static const char *cast(const expression *e) {
     tw_type from = e->op->operands[0]->type, to = e->op->results[0]->type;
     if (tw_is_bool(from))
         return convert(e->writer, TW_TEXT(e->writer, "(%s & 1)", e->operands[0]), TW_I32, e->to, e->lanes);
+    if (from.scalar == TW_BF16 && e->lanes == 1)
+        return TW_TEXT(e->writer, "AS(f32, (u32)%s << 16)", e->operands[0]);
     if (from.scalar != e->from)
         return call_helper(e, TW_TEXT(e->writer, "from_%s", tw_scalar_name(from.scalar)), TW_F32, "");
     if (to.scalar != e->to)

@@ -128,12 +128,17 @@ static tw_term *advance(tw_nest *nest, const tw_op *op, const tw_term *terms) {
     int count = op->operand_count, defined = nest->body->definitions.count;
     tw_term *running = new_terms(nest, count), *earlier = new_terms(nest, count);
     tw_index before = running_index(nest, op);
+    tw_type shape = nest->step->shape;
     tw_line(writer, "if (%s) {", tw_current_index(nest, op->operands[0]->type).at[op->attributes.axis].text);
     for (int index = 0; index < count; index++) {
         tw_scalar carrier = carrier_of(op, index);
-        running[index] = (tw_term){
-            tw_row_variable(nest, running_name(nest, op, index), carrier, tw_literal(writer, carrier, 0)), true};
-        if (is_along_lanes(op)) {
+        /* If each row is one vector, the running values stay in it from row to row. Through memory, each row would
+         * wait several times as long for the one before. */
+        bool spans_rows = !is_along_lanes(op) && shape.rank == 2 && shape.shape[1] <= nest->lanes;
+        running[index] = (tw_term){running_name(nest, op, index), true};
+        tw_declare_variable(nest, spans_rows ? &nest->prologue : &nest->row, running[index].text, carrier,
+                            tw_literal(writer, carrier, 0));
+        if (is_along_lanes(op) || spans_rows) {
             earlier[index] = tw_define(nest, carrier, true, running[index].text);
         } else {
             tw_cpu_place place = tw_place_of(writer, op->results[index]);
@@ -196,7 +201,8 @@ static void scan_along_lanes(tw_nest *nest, const tw_op *op, tw_term *terms) {
     for (int index = 0; index < count; index++) {
         tw_scalar carrier = carrier_of(op, index);
         const char *vector = terms[index].text, *carry = running_name(nest, op, index);
-        carries[index] = (tw_term){tw_row_variable(nest, carry, carrier, tw_literal(writer, carrier, 0)), true};
+        tw_declare_variable(nest, &nest->row, carry, carrier, tw_literal(writer, carrier, 0));
+        carries[index] = (tw_term){carry, true};
         totals[index] = tw_define(nest, carrier, true, tw_shuffle(writer, carrier, nest->lanes, vector, vector, last));
     }
     /* The next carry comes from the totals and not the results, so the loop-carried chain is one combination long. */
@@ -238,7 +244,7 @@ static void accumulate_lanes(tw_nest *nest, const tw_op *op, tw_term term) {
     const char *neutral = identity(writer, op), *inside = tw_inside_mask(nest);
     int count = accumulator_count(nest);
     for (int index = 0; index < count; index++)
-        tw_row_variable(nest, running_name(nest, op, index), carrier, neutral);
+        tw_declare_variable(nest, &nest->row, running_name(nest, op, index), carrier, neutral);
     if (inside)
         term = tw_define(nest, carrier, true,
                          tw_select(writer, carrier, nest->lanes, inside, tw_vector_of(nest, term, carrier),

@@ -25,14 +25,13 @@ tw_term tw_define(tw_nest *nest, tw_scalar carrier, bool varies, const char *exp
     return (tw_term){name, varies};
 }
 
-const char *tw_row_variable(tw_nest *nest, const char *name, tw_scalar carrier, const char *initial) {
+void tw_declare_variable(tw_nest *nest, tw_block *block, const char *name, tw_scalar carrier, const char *initial) {
     tw_writer *writer = nest->writer;
-    if (!find(&nest->row, name)) {
-        tw_append(&nest->row.text, "%s %s = %s;\n", tw_c_type(writer, carrier, nest->lanes), name,
-                  tw_splat(writer, carrier, nest->lanes, initial));
-        TW_PUSH(writer->arena, nest->row.definitions, (tw_definition){name, name});
-    }
-    return name;
+    if (find(block, name))
+        return;
+    tw_append(&block->text, "%s %s = %s;\n", tw_c_type(writer, carrier, nest->lanes), name,
+              tw_splat(writer, carrier, nest->lanes, initial));
+    TW_PUSH(writer->arena, block->definitions, (tw_definition){name, name});
 }
 
 const char *tw_vector_of(tw_nest *nest, tw_term term, tw_scalar carrier) {

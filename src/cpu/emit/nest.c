@@ -18,6 +18,7 @@
 
 typedef struct body {
     tw_block block;
+    int lanes;
     size_t effects; /* the offset in the text at which the stores and accumulations begin */
 } body;
 
@@ -99,6 +100,8 @@ static void enter_block(tw_nest *nest, tw_block *block) {
 static void write_body(tw_nest *nest, body *result, bool is_edge) {
     const tw_step *step = nest->step;
     tw_term **terms = TW_NEW(nest->writer->arena, tw_term *, step->ops.count);
+    int lanes = nest->lanes;
+    result->lanes = nest->lanes = !is_edge && step->interior_lanes ? step->interior_lanes : lanes;
     enter_block(nest, &result->block);
     nest->is_edge = is_edge;
     nest->varies_in_padding = step->store || nest->is_segment;
@@ -118,6 +121,7 @@ static void write_body(tw_nest *nest, body *result, bool is_edge) {
                 store_result(nest, op->results[index], terms[member][index]);
     }
     nest->varies_in_padding = varies_in_padding;
+    nest->lanes = lanes;
 }
 
 /* ---- The loops ---- */
@@ -134,14 +138,14 @@ static const char *extreme(tw_writer *writer, const char *macro, const char *fir
 
 static void write_plain_loop(const tw_nest *nest, const body *only) {
     const char *j = nest->inner;
-    tw_line(nest->writer, "for (long %s = %s; %s < %s; %s += %d) {\n%s}", j, nest->start, j, nest->stop, j, nest->lanes,
+    tw_line(nest->writer, "for (long %s = %s; %s < %s; %s += %d) {\n%s}", j, nest->start, j, nest->stop, j, only->lanes,
             only->block.text.data);
 }
 
 static void write_unrolled(const tw_nest *nest, const body *only) {
     const char *j = nest->inner;
     tw_line(nest->writer, "#pragma GCC unroll %d\nfor (long %s = 0; %s < %d; %s += %d) {\n%s}",
-            inner_extent(nest->step) / nest->lanes, j, j, inner_extent(nest->step), j, nest->lanes,
+            inner_extent(nest->step) / only->lanes, j, j, inner_extent(nest->step), j, only->lanes,
             only->block.text.data);
 }
 
@@ -157,7 +161,8 @@ static void write_interior_and_edge(const tw_nest *nest, const body *interior, c
     tw_line(writer, "for (long %s = %s;;) {", j, nest->start);
     if (nest->begins.count)
         tw_line(writer, "if (%s >= %s)", j, first);
-    tw_line(writer, "for (; %s <= %s - %d; %s += %d) {\n%s}", j, last, lanes, j, lanes, interior->block.text.data);
+    tw_line(writer, "for (; %s <= %s - %d; %s += %d) {\n%s}", j, last, interior->lanes, j, interior->lanes,
+            interior->block.text.data);
     tw_line(writer, "if (%s >= %s) break;", j, nest->stop);
     if (hoists_padding)
         tw_line(writer, "%.*sdo {\n%s%s += %d;\n} while (%s - %d >= %s && %s <= %s - %d);", (int)edge->effects, text,
@@ -219,19 +224,21 @@ static void declare_scalar_results(tw_writer *writer, const tw_op *op) {
             tw_line(writer, "%s v%d;", tw_scalar_name(tw_carrier(op->results[index]->type)), op->results[index]->id);
 }
 
-/* The loops over rows, or over the segments of a split loop. */
-static tw_nest write_rows(tw_writer *writer, const tw_step *step, bool is_segment, bool is_cold) {
+/* The loops over rows, or over the segments of a split loop. True if those need an `else` for short segments. */
+static bool write_rows(tw_writer *writer, const tw_step *step, bool is_segment, bool is_cold) {
     tw_nest nest = {.writer = writer,
                     .step = step,
                     .lanes = is_segment ? step->lanes_if_split : step->lanes,
                     .inner = "0",
                     .start = "0",
                     .stop = "1",
-                    .prologue = {.arena = writer->arena},
+                    .prologue = {.text = {.arena = writer->arena}},
                     .is_segment = is_segment,
                     .is_cold = is_cold};
     tw_cpu_place limits = step->bounds ? tw_view_intervals(writer, step->bounds) : (tw_cpu_place){.type = step->shape};
     int rank = 0, inner_axis = tw_inner_axis(limits.type);
+    tw_text *out = writer->out, loops = {.arena = writer->arena};
+    writer->out = &loops;
     for (int axis = 0; axis <= inner_axis; axis++) {
         if (limits.type.shape[axis] == 1)
             continue;
@@ -258,19 +265,9 @@ static tw_nest write_rows(tw_writer *writer, const tw_step *step, bool is_segmen
     write_row(&nest);
     for (int depth = 0; depth < tw_max(rank - 1, 1); depth++)
         tw_line(writer, "}");
-    return nest;
-}
-
-static void write_split_loop(tw_writer *writer, const tw_step *step) {
-    tw_text *out = writer->out, segments = {.arena = writer->arena};
-    writer->out = &segments;
-    tw_nest nest = write_rows(writer, step, true, false);
     writer->out = out;
-    tw_append(out, "%s%s", nest.prologue.length ? nest.prologue.data : "", segments.data);
-    if (nest.needs_fallback) {
-        tw_line(writer, "else");
-        write_rows(writer, step, false, true);
-    }
+    tw_append(out, "%s%s", nest.prologue.text.length ? nest.prologue.text.data : "", loops.data);
+    return nest.needs_fallback;
 }
 
 void tw_write_loops(tw_writer *writer, const tw_step *step) {
@@ -279,10 +276,10 @@ void tw_write_loops(tw_writer *writer, const tw_step *step) {
         tw_line(writer, "__atomic_thread_fence(__ATOMIC_RELEASE);");
     tw_write_guards(writer, step);
     tw_write_stream_setup(writer, step);
-    if (step->is_split)
-        write_split_loop(writer, step);
-    else
-        write_rows(writer, step, false, !step->is_nest);
+    if (write_rows(writer, step, step->is_split, !step->is_split && !step->is_nest)) {
+        tw_line(writer, "else");
+        write_rows(writer, step, false, true);
+    }
     if (holds_pages)
         tw_line(writer, "if (context->hold) context->release(context, %lld);",
                 (long long)tw_element_count(step->shape));

@@ -9,7 +9,7 @@
 
 #include "cpu/emit/writer.h"
 
-enum { TW_MAX_LANES = 16 };
+enum { TW_MAX_LANES = 64 };
 
 /* Lane l is at `text + l * step`. At most one coordinate of an index has a step. */
 typedef struct tw_coordinate {
@@ -61,12 +61,11 @@ typedef struct tw_nest {
     bool has_partial_vector;           /* a vector may cross `stop` */
     bool may_overrun;                  /* and even the end of the row */
 
-    tw_block row, *body;
+    tw_block prologue, row, *body; /* the first comes before all the loops */
     bool is_edge;
     TW_LIST(tw_binding) bindings; /* the results of the nest's ops, and the values of a combiner */
 
     TW_LIST(tw_value *) affine_tiles; /* those that a segment reads as a first element and a slope */
-    tw_text prologue;                 /* of a split loop */
     bool needs_fallback;              /* the prologue ends with a test that the segments are long enough */
 
     tw_texts begins, ends;   /* the interior lies within all of these */
@@ -78,8 +77,8 @@ typedef struct tw_nest {
 
 /* A name for `expression`, in the row or in the body. An equal definition is reused. */
 tw_term tw_define(tw_nest *nest, tw_scalar carrier, bool varies, const char *expression);
-/* A variable of the row that the body may assign; it is declared once for both bodies. */
-const char *tw_row_variable(tw_nest *nest, const char *name, tw_scalar carrier, const char *initial);
+/* A variable of the row or the prologue that the body may assign; it is declared once for both bodies. */
+void tw_declare_variable(tw_nest *nest, tw_block *block, const char *name, tw_scalar carrier, const char *initial);
 /* `term` with all the nest's lanes. */
 const char *tw_vector_of(tw_nest *nest, tw_term term, tw_scalar carrier);
 void tw_bind_term(tw_nest *nest, const tw_value *value, tw_term term);

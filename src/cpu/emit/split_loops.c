@@ -123,7 +123,7 @@ static const char *write_period(tw_nest *nest, division by) {
     }
     if (!steps.length)
         return divisor;
-    tw_append(&nest->prologue, "long %s = %s;\n(void)(%s > 0%s);\n", period, divisor, period, steps.data);
+    tw_append(&nest->prologue.text, "long %s = %s;\n(void)(%s > 0%s);\n", period, divisor, period, steps.data);
     return period;
 }
 
@@ -215,7 +215,7 @@ void tw_end_segment(tw_nest *nest) {
                            TW_SHORTEST_SEGMENT);
     }
     if (test)
-        tw_append(&nest->prologue, "if (%s)\n", test);
+        tw_append(&nest->prologue.text, "if (%s)\n", test);
     nest->needs_fallback = test != NULL;
 }
 

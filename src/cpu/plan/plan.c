@@ -1,42 +1,8 @@
 /* plan.c: the stages of planning in order, and the decisions that are too small for a file of their own. */
 #include "cpu/plan/stages.h"
 
-enum { FEWEST_LANES = 4, NARROWEST_LANE_BYTES = 4, MOST_NESTS_INLINE = 20 };
+enum { MOST_NESTS_INLINE = 20 };
 enum { NESTS_OF_A_LONG_KERNEL = 32, STEPS_OF_A_HUGE_KERNEL = 4000, MOST_OPS = 500000 };
-
-/* As many lanes as fit in a register at the widest element, but no more than a row needs. */
-static int lane_count(const tw_cpu_plan *plan, const tw_step *step, int widest) {
-    if (step->is_serial || !step->shape.rank)
-        return 1;
-    int64_t enough = tw_max((int64_t)1 << tw_log2(step->shape.shape[step->shape.rank - 1]), FEWEST_LANES);
-    return (int)tw_min(tw_vector_bytes(plan->options->isa) / tw_max(widest, NARROWEST_LANE_BYTES), enough);
-}
-
-static int widest_stored(const tw_cpu_plan *plan, const tw_step *step) {
-    int widest = 0;
-    for (int index = 0; index < step->ops.count; index++) {
-        const tw_op *op = step->ops.items[index];
-        if (op->result_count && tw_placed(plan, op->results[0])->is_stored)
-            widest = (int)tw_max(widest, tw_carrier_bytes(op->results[0]->type));
-    }
-    return widest;
-}
-
-static bool has_short_rows(const tw_step *step) {
-    enum { MOST_VECTORS = 4, MOST_COST = 12 };
-    int32_t extent = step->shape.rank > 1 ? step->shape.shape[step->shape.rank - 1] : 0;
-    return step->is_nest && step->lanes > 1 && extent && extent % step->lanes == 0 &&
-           extent <= MOST_VECTORS * step->lanes && step->cost <= MOST_COST;
-}
-
-static void vectorise(const tw_cpu_plan *plan) {
-    for (int position = 0; position < plan->all.count; position++) {
-        tw_step *step = plan->all.items[position];
-        step->lanes = lane_count(plan, step, step->widest);
-        step->lanes_if_split = lane_count(plan, step, (int)tw_max(step->widest_if_split, widest_stored(plan, step)));
-        step->is_unrolled = has_short_rows(step);
-    }
-}
 
 /* A C compiler's time grows faster than a function's length, so a kernel of many nests gives each a function. A nest
  * with statements inside stays, since those may return from the kernel. */
@@ -111,7 +77,7 @@ const tw_cpu_plan *tw_cpu_make_plan(tw_function *function, const tw_cpu_options 
     tw_cpu_plan_streams(plan);
     tw_cpu_split_loops(plan);
     tw_cpu_postpone_products(plan);
-    vectorise(plan);
+    tw_cpu_choose_lanes(plan);
     choose_outlining(plan);
     find_spin_loops(plan);
     find_long_loops(plan);

@@ -110,6 +110,7 @@ struct tw_step {
     const tw_op *postponed; /* of a loop: the dot whose products the runtime may join along K; else NULL */
     /* plan.c */
     int lanes, lanes_if_split;
+    int interior_lanes;  /* more than `lanes`, for narrow elements that need no masks; or 0 */
     bool is_unrolled;    /* its rows are so short that their loop would cost as much as their work */
     bool is_outlined;    /* it is written as a function of its own */
     bool may_spin;       /* a loop that may be waiting for another program */

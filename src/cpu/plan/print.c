@@ -58,6 +58,8 @@ static void print_storage(printer *p, tw_value *tile) {
 /* What was decided about a step's loops. */
 static void print_loops(printer *p, const tw_step *step) {
     tw_append(&p->text, " lanes=%d", step->is_split ? step->lanes_if_split : step->lanes);
+    if (step->interior_lanes)
+        tw_append(&p->text, " interior_lanes=%d", step->interior_lanes);
     for (int index = 0; index < step->divisors.count && step->is_split; index++)
         print_value(p, index ? "," : " split_by=", step->divisors.items[index]);
     print_flag(p, step->bounds && !tw_is_whole(step->bounds), "bounded");

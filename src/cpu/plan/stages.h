@@ -15,6 +15,7 @@ void tw_cpu_allocate_scratch(tw_cpu_plan *plan);
 void tw_cpu_plan_streams(tw_cpu_plan *plan);
 void tw_cpu_split_loops(const tw_cpu_plan *plan);
 void tw_cpu_postpone_products(const tw_cpu_plan *plan);
+void tw_cpu_choose_lanes(const tw_cpu_plan *plan);
 void tw_cpu_classify_atomics(tw_cpu_plan *plan);
 
 /* Of the result of an op whose operands have been placed, if it is inline; and the same if it is not. */

@@ -280,7 +280,34 @@ static long last_step(const tw_cpu_product *product) {
     return tw_min(product->left.column_end, product->right.row_end);
 }
 
+/* A whole f32 product whose right factor is one panel already needs nothing but the micro-kernel. For the smallest, the
+ * general path would take half as long again. */
+static bool multiply_directly(const tw_routines *routines, const tw_cpu_product *product) {
+    const tw_cpu_matrix *left = &product->left, *right = &product->right;
+    long word = sizeof(float), row_bytes = product->columns * word, depth = last_step(product);
+    if (product->scalar != TW_F32 || left->column_stride != 1 || right->column_stride != 1 ||
+        right->row_stride != product->columns || row_bytes & (routines->vector_bytes - 1) ||
+        row_bytes > (long)routines->f32->vectors * routines->vector_bytes || depth <= 0 ||
+        depth > SHORTEST_INNER_PRODUCT || first_step(product) || left->row_begin || right->column_begin ||
+        left->row_end != product->rows || right->column_end != product->columns)
+        return false;
+    routines->f32->multiply(&(tw_block_product){.left = (const char *)left->data,
+                                                .right = (const char *)right->data,
+                                                .addend = (const char *)product->addend,
+                                                .sum = (char *)product->sum,
+                                                .left_stride = left->row_stride * word,
+                                                .right_stride = row_bytes,
+                                                .sum_stride = row_bytes,
+                                                .depth = depth,
+                                                .rows = (int)product->rows,
+                                                .vectors = (int)row_bytes / routines->vector_bytes});
+    return true;
+}
+
 void tw_multiply(tw_isa isa, char *workspace, const tw_cpu_product *product) {
+    const tw_routines *routines = tw_routines_for(isa);
+    if (multiply_directly(routines, product))
+        return;
     long size = factor_bytes(product->scalar), word = tw_max(size, 4);
     long row = product->left.row_begin, column = product->right.column_begin;
     long begin = first_step(product), end = last_step(product);
@@ -297,7 +324,6 @@ void tw_multiply(tw_isa isa, char *workspace, const tw_cpu_product *product) {
     }
     if (left.rows <= 0 || right.columns <= 0 || begin >= end)
         return;
-    const tw_routines *routines = tw_routines_for(isa);
     multiplier m = {.routines = routines,
                     .engine = choose_engine(isa, (tw_scalar)product->scalar, left.rows),
                     .workspace = workspace,

@@ -428,3 +428,20 @@ def test_an_assertion_sees_every_element_of_a_tile():
     for wrong in range(70):
         with pytest.raises(tw.errors.ExecutionError, match="found"):
             kernel[(1,)](np.zeros(1), wrong)
+
+
+@pytest.mark.parametrize("columns", [2, 4, 8, 16, 32])
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_scan_down_short_rows_starts_afresh_on_each_trip(columns, reverse):
+    @tw.jit
+    def kernel(x, out, n, COLUMNS: tl.constexpr, REVERSE: tl.constexpr):
+        j = tl.arange(0, COLUMNS)
+        for trip in range(3):
+            at = (trip * 20 + tl.arange(0, 20))[:, None] * COLUMNS + j
+            tl.store(out + at, tl.cumsum(tl.load(x + at, mask=j < n, other=1), 0, reverse=REVERSE))
+
+    x, out = integers(3, 20, columns), np.empty((3, 20, columns), np.float32)
+    order = slice(None, None, -1 if reverse else 1)
+    for n in (columns, columns - 1):
+        kernel[(1,)](x, out, n, columns, reverse)
+        np.testing.assert_array_equal(out, np.where(np.arange(columns) < n, x, 1)[:, order].cumsum(1)[:, order])
