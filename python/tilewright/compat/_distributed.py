@@ -51,8 +51,9 @@ _NVSHMEM = {
     "nvshmem.bindings": "tilewright.compat._nvshmem.bindings",
     "nvshmem.bindings.nvshmem": "tilewright.compat._nvshmem.bindings",
 }
-# Its kernels set aside dozens of multiprocessors to communicate, and compute on the rest. This is an A100's number.
-_MULTIPROCESSORS = 108
+# Its kernels set aside dozens of multiprocessors to communicate, and compute on the rest. They choose how many from
+# the memory's bandwidth. These are an A100's numbers.
+_MULTIPROCESSORS, _MEMORY_GBPS = 108, 2039
 
 
 def _is_on_gpu() -> bool:
@@ -104,9 +105,15 @@ def _adapt_common_ops(theirs: Any) -> None:
     theirs.cooperative_barrier_on_this_grid = lambda: serve(_core.TW_SERVICE_GRID_BARRIER)
 
 
+def _adapt_perf_model(theirs: Any) -> None:
+    if not _is_on_gpu():
+        theirs.get_dram_gbps = lambda device=None: _MEMORY_GBPS
+
+
 _ADAPTATIONS: dict[str, Callable[[Any], None]] = {
     "triton_dist.utils": _adapt_utils,
     "triton_dist.kernels.nvidia.common_ops": _adapt_common_ops,
+    "triton_dist.kernels.nvidia.gemm_perf_model": _adapt_perf_model,
 }
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import random
 import socket
@@ -31,13 +32,21 @@ NVSHMEM_SIGNAL_DTYPE = torch.int64
 
 
 def _loopback_store() -> Any:
-    """A store for the ranks of one node. PyTorch's own would listen on every address."""
+    """A store for the ranks of one host. PyTorch's own would listen on every address."""
     listener = socket.create_server(("127.0.0.1", 0)) if dist.rank() == 0 else None
     own_port = listener.getsockname()[1] if listener else 0
     port = int.from_bytes(_world.current().gather(own_port.to_bytes(2, "big"))[:2], "big")
     descriptor = listener.detach() if listener else None
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
     return torch.distributed.TCPStore("127.0.0.1", port, dist.world_size(), bool(listener), master_listen_fd=descriptor)
+
+
+def _has_own_gpu_on_every_rank() -> bool:
+    """Ranks on simulated nodes may share a card too."""
+    card = torch.cuda.get_device_properties(torch.cuda.current_device())
+    identity = hashlib.sha256(str(card.uuid).encode()).digest()[:16]
+    gathered = _world.current().gather(identity)
+    return len({gathered[start : start + 16] for start in range(0, len(gathered), 16)}) == dist.world_size()
 
 
 def initialize_distributed(seed: int | None = None, initialize_shmem: bool = True) -> Any:
@@ -55,10 +64,11 @@ def initialize_distributed(seed: int | None = None, initialize_shmem: bool = Tru
     backend = "gloo"
     if is_on_gpu():
         torch.cuda.set_device(dist.choose_gpu())
-        if len(neighbours) <= torch.cuda.device_count():  # NCCL refuses ranks that share a card
+        if _has_own_gpu_on_every_rank():  # NCCL refuses ranks that share a card
             backend = "cpu:gloo,cuda:nccl"
     if not torch.distributed.is_initialized():
-        store = _loopback_store() if len(neighbours) == size else None
+        is_one_host = len(neighbours) == size or os.environ.get("MASTER_ADDR") == "127.0.0.1"
+        store = _loopback_store() if is_one_host else None
         torch.distributed.init_process_group(backend, store=store, rank=rank, world_size=size)
     for reseed in (torch.manual_seed, np.random.seed, random.seed):
         reseed(3 + (rank if seed is None else seed))
