@@ -15,14 +15,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from tilewright import _core, knobs
-from tilewright.errors import ArgumentError, AutotunerError, OutOfResources
+from tilewright.errors import ArgumentError, AutotunerError, OutOfResources, PTXASError
 
 from ._arrays import CPU, MockTensor, TensorWrapper
 from ._config import Config
 from ._tuning import DISQUALIFYING, Search
 from .jit import JITFunction, KernelInterface
 
-__all__ = ["Autotuner", "Config", "Heuristics", "OutOfResources", "autotune", "heuristics"]
+__all__ = ["Autotuner", "Config", "Heuristics", "OutOfResources", "PTXASError", "autotune", "heuristics"]
 
 
 class _Wrapper(KernelInterface[Any]):

@@ -45,6 +45,21 @@ class _Driver:
 
         return do_bench
 
+    def get_active_torch_device(self) -> Any:
+        raise NotImplementedError
+
+    def get_device_interface(self) -> Any:
+        return getattr(importlib.import_module("torch"), self.get_active_torch_device().type)
+
+    def get_empty_cache_for_benchmark(self) -> Any:
+        """A tensor that `clear_cache` fills to flush a GPU's L2. As in `do_bench`, the CPU's caches are left warm."""
+        torch, device = importlib.import_module("torch"), self._device()
+        size = 0 if device == CPU else 5 * _core.describe_gpu(device)["l2_cache_size"]
+        return torch.empty(size // 4, dtype=torch.int32, device=self.get_active_torch_device())
+
+    def clear_cache(self, cache: Any) -> None:
+        cache.zero_()
+
 
 class CpuDriver(_Driver):
     @staticmethod
@@ -75,9 +90,6 @@ class CpuDriver(_Driver):
 
     def get_active_torch_device(self) -> Any:
         return importlib.import_module("torch").device(self._torch_device)
-
-    def get_device_interface(self) -> Any:
-        return importlib.import_module("torch").cpu
 
     def get_device_properties(self, device: int = 0) -> dict[str, Any]:
         """Threads count as multiprocessors. The limits that a CPU does not have are given as an A100's, since programs
@@ -129,9 +141,6 @@ class CudaDriver(_Driver):
 
     def get_active_torch_device(self) -> Any:
         return importlib.import_module("torch").device("cuda", self._device())
-
-    def get_device_interface(self) -> Any:
-        return importlib.import_module("torch").cuda
 
     def get_device_properties(self, device: int | None = None) -> dict[str, Any]:
         return _core.describe_gpu(self._index(device))

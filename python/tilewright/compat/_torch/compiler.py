@@ -77,6 +77,12 @@ def _count_cores_for_helion() -> None:
     runtime.get_num_sm = lambda device, **keywords: count(_ON_GPU["device"], **keywords)
 
 
+def _name_the_device_for_helion() -> None:
+    """Its autotuner files results under the device's name, and knows none for the CPU."""
+    cache: Any = sys.modules["helion.autotuner.local_cache"]
+    cache.extract_device = lambda arguments: _ON_GPU["device"]
+
+
 def _pretended_attribute(tracer: Any, owner: Any, name: str) -> Any:
     """Dynamo's variable for what the program is shown; None if that is the truth."""
     from torch._dynamo import source, variables
@@ -130,5 +136,6 @@ def adapt() -> None:
     after_import("torch._inductor.runtime.hints", _describe_cuda_as_cpu)
     after_import("torch._inductor.compile_fx", _leave_cpp_wrappers_to_cpp)
     after_import("helion.runtime", _count_cores_for_helion)
+    after_import("helion.autotuner.local_cache", _name_the_device_for_helion)
     after_import("torch.nn.attention.flex_attention", _allow_flex_gradients)
     after_import("torch._dynamo", _pretend_to_dynamo)

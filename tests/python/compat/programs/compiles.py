@@ -160,3 +160,10 @@ def test_host_code_that_helion_generates_finds_the_gpu(tmp_path, monkeypatch):
     source = "def ask(x): return torch.cuda.device_count(), helion.runtime.get_num_sm(x.device, reserved_sms=1)"
     generated = PyCodeCache.load(f"import torch, helion.runtime\n{source}")
     assert generated.ask(torch.ones(1, device="cuda")) == (torch.cuda.device_count(), "cuda")
+
+
+def test_inductor_catches_our_errors_to_drop_a_configuration():
+    from torch._inductor.runtime import triton_compat
+    from triton.runtime import errors
+
+    assert (triton_compat.OutOfResources, triton_compat.PTXASError) == (errors.OutOfResources, errors.PTXASError)

@@ -97,3 +97,14 @@ def test_the_library_product_that_triton_offers(dtype):
     assert torch.equal(c.float(), a @ b.T)
     with pytest.raises(ValueError, match=r"not \[32, 16\], \[16, 48\], \[32, 48\]"):
         library.matmul(a.to(dtype), b.T.to(dtype), c)
+
+
+def test_timing_by_hand_through_the_driver():
+    driver = triton.runtime.driver.active
+    interface, cache = driver.get_device_interface(), driver.get_empty_cache_for_benchmark()
+    start, end = interface.Event(enable_timing=True), interface.Event(enable_timing=True)
+    start.record()
+    driver.clear_cache(cache.fill_(1))
+    end.record()
+    interface.synchronize()
+    assert start.elapsed_time(end) >= 0 and cache.is_cuda and not cache.any()
