@@ -292,6 +292,7 @@ void tw_cpu_legalise(tw_function *function, const tw_cpu_options *options) {
     if (!options->separate_multiply_add)
         tw_contract_halves(function);
     tw_translate_ptx(function);
+    tw_interleave_stores(function);
     tw_widen_float8(function, options->isa);
     tw_expand_casts(function, 0);
     rewrite(function, function->body, recognise_extremum);

@@ -11,6 +11,7 @@ void tw_cpu_legalise(tw_function *function, const tw_cpu_options *options);
 
 /* Some of its parts. The last gives a stand-in for the reshape's result, or NULL. */
 void tw_widen_float8(tw_function *function, tw_isa isa);
+void tw_interleave_stores(tw_function *function);
 void tw_orient_tiles(tw_function *function);
 tw_value *tw_flatten_butterfly(tw_cursor *cursor, const tw_op *reshape);
 /* How likely the neighbours along `axis` are to be neighbours in memory. */

@@ -136,6 +136,15 @@ static void check_page_locks(void) {
     tw_release_pages(&program.context, 1);
     for (int index = 0; index < TW_PAGE_LOCKS; index++)
         CHECK(!locks[index].is_held);
+
+    /* A thread that has mostly waited leaves a scatter to the others, but not once its waits are past. */
+    program.waits = ~0u;
+    CHECK(!tw_is_crowded(&program));
+    kernel.atomics = TW_CPU_SCATTERED_ATOMICS;
+    CHECK(tw_is_crowded(&program));
+    for (int op = 0; op < 8; op++)
+        tw_release_pages(&program.context, 1);
+    CHECK(!tw_is_crowded(&program));
 }
 
 /* Stands for a scatter of 64 elements that lie the first argument apart, and counts the programs with page locks. */

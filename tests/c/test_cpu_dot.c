@@ -130,7 +130,7 @@ static void check_product(tw_isa isa, char *workspace, tw_scalar scalar, long ro
     char *left_data = random_factor(&product.left, scalar, rows, depth, left);
     char *right_data = random_factor(&product.right, scalar, depth, columns, right);
     size_t bytes = (size_t)((rows * columns + 2L * GUARD) * size_of(wide));
-    char *sum = calloc(3, bytes), *addend = sum + bytes, *expected = addend + bytes;
+    char *sum = calloc(4, bytes), *addend = sum + bytes, *expected = addend + bytes, *before = expected + bytes;
     long start = below(3); /* from zeros, from another tile, or in place */
     for (long index = 0; index < rows * columns + 2L * GUARD; index++) {
         long at = index - GUARD, initial = below(100), total = start ? initial : 0;
@@ -144,9 +144,15 @@ static void check_product(tw_isa isa, char *workspace, tw_scalar scalar, long ro
     product.sum = (uintptr_t)(sum + GUARD * size_of(wide));
     product.addend = start == 2 ? product.sum : start ? (uintptr_t)(addend + GUARD * size_of(wide)) : 0;
     memset(workspace, 0xff, TW_DOT_WORKSPACE_BYTES);
-    tw_multiply(isa, workspace, &product);
-    CHECK_THAT(!memcmp(sum, expected, bytes), "%s: wrong %ldx%ldx%ld product of %s", tw_isa_name(isa), rows, columns,
-               depth, tw_scalar_name(scalar));
+    /* The right factor is packed as usual, then packed to be kept, and then taken as it is. */
+    tw_kept_factor kept = {0};
+    memcpy(before, sum, bytes);
+    for (int turn = 0; turn < 3; turn++) {
+        memcpy(sum, before, bytes);
+        tw_multiply(isa, workspace, &product, &kept);
+        CHECK_THAT(!memcmp(sum, expected, bytes), "%s: wrong %ldx%ldx%ld product of %s on turn %d", tw_isa_name(isa),
+                   rows, columns, depth, tw_scalar_name(scalar), turn);
+    }
     free(left);
     free(right);
     free(left_data);
@@ -171,8 +177,31 @@ static void check_engines(tw_isa isa, char *workspace) {
         check_product(isa, workspace, TW_F32, 1 + below(20), 4L << below(5), 1 + below(20));
 }
 
+/* Changing the factor shows how much of it was kept. It is too long for all of it to be. */
+static void check_keeping(char *workspace) {
+    enum { ROWS = 8, COLUMNS = 200, DEPTH = 4096 };
+    static float left[ROWS * DEPTH], right[DEPTH * COLUMNS], sum[ROWS * COLUMNS];
+    tw_cpu_product product = {.left = {(uintptr_t)left, DEPTH, 0, ROWS, 1, 0, DEPTH},
+                              .right = {(uintptr_t)right, COLUMNS, 0, DEPTH, 1, 0, COLUMNS},
+                              .sum = (uintptr_t)sum,
+                              .rows = ROWS,
+                              .columns = COLUMNS,
+                              .scalar = TW_F32};
+    tw_kept_factor kept = {0};
+    left[0] = left[DEPTH - 1] = 1;
+    static const float expected[] = {101, 202, 302, 404, 504, 6};
+    for (int turn = 0; turn < TW_COUNT(expected); turn++) {
+        right[0] = (float)turn + 1;
+        right[(long)(DEPTH - 1) * COLUMNS] = 100 * right[0];
+        product.right.column_end = COLUMNS - (turn >= 3);
+        product.left.column_end = DEPTH - (turn >= 5);
+        tw_multiply(TW_ISA_PORTABLE, workspace, &product, &kept);
+        CHECK_THAT(sum[0] == expected[turn], "turn %d gave %g", turn, (double)sum[0]);
+    }
+}
+
 static void check_joining(void) {
-    const tw_cpu_product first = {{4096, 100, 0, 8, 1, 0, 32}, {1 << 20, 64, 0, 32, 1, 0, 64}, 1, 1, 8, 64, TW_F32};
+    const tw_cpu_product first = {{4096, 100, 0, 8, 1, 0, 32}, {1 << 20, 64, 0, 32, 1, 0, 64}, 1, 1, 8, 64, TW_F32, 0};
     tw_cpu_product pending = first, next = first;
     next.left.data += 32 * sizeof(float);
     CHECK(!tw_join_products(&pending, &next)); /* the right factor has not moved */
@@ -199,6 +228,7 @@ int main(void) {
         CHECK(model.products > 0 && !model.is_configured);
     }
 #endif
+    check_keeping(workspace);
     check_joining();
     free(workspace);
     return failures != 0;

@@ -96,6 +96,13 @@ const char *tw_address(tw_nest *nest, const tw_cpu_place *place, const char *pos
     return add_product(nest->writer, tw_define(nest, TW_U64, false, row).text, position, place->stride[inner], bytes);
 }
 
+static void note_address(tw_nest *nest, const tw_cpu_place *place, const char *address, bool is_linear) {
+    if (!nest->step->direct_store || place->is_scratch)
+        return;
+    add_text(nest, &nest->addresses, address);
+    nest->reads_anywhere |= !is_linear;
+}
+
 tw_lanes tw_locate(tw_nest *nest, const tw_cpu_place *place, const tw_index *index, const char *condition) {
     tw_writer *writer = nest->writer;
     tw_lanes a = {.carrier = tw_carrier(place->type), .address = place->data, .stride = "0", .live = condition};
@@ -109,8 +116,10 @@ tw_lanes tw_locate(tw_nest *nest, const tw_cpu_place *place, const tw_index *ind
         a.address = add_product(writer, a.address, position, place->stride[axis], bytes);
         a.live = both(writer, a.live, within(nest, position, place->begin[axis], place->end[axis], false));
     }
-    if (moving < 0)
+    if (moving < 0) {
+        note_address(nest, place, a.address, true);
         return a;
+    }
     tw_coordinate at = index->at[moving];
     const char *stride = place->stride[moving], *row = tw_define(nest, TW_U64, false, a.address).text;
     a.varies = true;
@@ -119,12 +128,13 @@ tw_lanes tw_locate(tw_nest *nest, const tw_cpu_place *place, const tw_index *ind
                : !strcmp(stride, "1") ? TW_TEXT(writer, "%d", (int)at.step)
                                       : TW_TEXT(writer, "(%d * %s)", (int)at.step, stride);
     a.live = live_lanes(nest, place, moving, at, a.live);
+    note_address(nest, place, a.address, at.text == nest->inner);
     return a;
 }
 
 /* Lanes past `stop` may hold any offset. */
 void tw_add_offsets(tw_nest *nest, tw_lanes *a, const char *offsets, tw_scalar carrier, const char *stride, int bytes) {
-    a->varies = true;
+    a->varies = nest->reads_anywhere = true;
     if (nest->lanes == 1) {
         a->address = add_product(nest->writer, a->address, offsets, stride, bytes);
         return;

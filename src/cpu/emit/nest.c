@@ -82,6 +82,11 @@ static void store_result(tw_nest *nest, tw_value *result, tw_term term) {
         tw_cpu_place place = placement->storage == TW_IN_PLACE_VIEW
                                  ? tw_scratch_place(writer, result->type, placement->offset)
                                  : tw_place_of(writer, result);
+        const tw_op *store = nest->step->direct_store;
+        if (store && nest->is_segment && result == store->operands[TW_VIEW_VALUE]) {
+            const char *direct = tw_direct_address(writer, nest->step);
+            place.data = TW_TEXT(writer, "(%s ? %s : %s)", direct, direct, place.data);
+        }
         tw_index index = tw_current_index(nest, result->type);
         tw_store_to_place(nest, &place, &index, term);
     }
@@ -251,8 +256,9 @@ static bool write_rows(tw_writer *writer, const tw_step *step, bool is_segment, 
     }
     if (is_segment) {
         const char *start = tw_fresh_name(writer, "start"), *stop = tw_fresh_name(writer, "stop");
-        tw_line(writer, "for (long %s = %s, %s; %s < %s; %s = %s) {\n%s = %s;", start, nest.start, stop, start,
-                nest.stop, start, stop, stop, nest.stop);
+        nest.segment_loop = TW_TEXT(writer, "for (long %s = %s, %s; %s < %s; %s = %s) {\n%s = %s;\n", start, nest.start,
+                                    stop, start, nest.stop, start, stop, stop, nest.stop);
+        tw_append(&loops, "%s", nest.segment_loop);
         nest.start = start;
         nest.stop = stop;
     } else if (rank < 2) {
@@ -276,6 +282,8 @@ void tw_write_loops(tw_writer *writer, const tw_step *step) {
         tw_line(writer, "__atomic_thread_fence(__ATOMIC_RELEASE);");
     tw_write_guards(writer, step);
     tw_write_stream_setup(writer, step);
+    if (step->direct_store && step->store)
+        tw_line(writer, "if (!%s)", tw_direct_address(writer, step));
     if (write_rows(writer, step, step->is_split, !step->is_split && !step->is_nest)) {
         tw_line(writer, "else");
         write_rows(writer, step, false, true);

@@ -67,6 +67,9 @@ typedef struct tw_nest {
 
     TW_LIST(tw_value *) affine_tiles; /* those that a segment reads as a first element and a slope */
     bool needs_fallback;              /* the prologue ends with a test that the segments are long enough */
+    const char *segment_loop;         /* its head, up to what the row shares */
+    tw_texts addresses;               /* in the user's memory, that a segment reads at the innermost counter */
+    bool reads_anywhere;              /* and there are others */
 
     tw_texts begins, ends;   /* the interior lies within all of these */
     tw_texts padding_starts; /* past all of these, every vector of the row has the same values */
@@ -119,6 +122,11 @@ bool tw_segment_element(tw_nest *nest, tw_value *value, const tw_index *index, t
 tw_interval tw_segment_interval(tw_nest *nest, const tw_op *op, const tw_index *index);
 /* After its body has been written: find where the segment ends, and write the prologue. */
 void tw_end_segment(tw_nest *nest);
+
+/* ---- direct_stores.c ---- */
+
+/* Add to the prologue, which has defined the `periods` at whose multiples segments end. */
+void tw_write_direct_test(tw_nest *nest, const char *const *periods, int count);
 
 /* ---- streams.c ---- */
 

@@ -30,6 +30,13 @@ static const char *factors_stay_valid(tw_writer *writer, const tw_op *dot) {
     return text;
 }
 
+static const char *is_right_unchanged(tw_writer *writer, const tw_op *dot) {
+    if (!tw_placed(writer->plan, dot->results[0])->step->has_unchanged_factor)
+        return "0";
+    const tw_op *load = tw_factor_load(writer->plan, dot->operands[1]);
+    return tw_has_offsets(load) ? tw_scalar_text(writer, load->operands[TW_VIEW_REGULAR]) : "1";
+}
+
 void tw_write_dot(tw_writer *writer, const tw_op *dot) {
     tw_type type = dot->results[0]->type;
     tw_cpu_place sum = tw_place_of(writer, dot->results[0]);
@@ -40,9 +47,9 @@ void tw_write_dot(tw_writer *writer, const tw_op *dot) {
     }
     writer->multiplies = true;
     tw_line(writer, type.rank == 3 ? "for (long batch = 0; batch < %d; batch++) {" : "{", type.shape[0]);
-    tw_line(writer, "tw_cpu_product product = {%s, %s, %s, %s, %d, %d, %d};", matrix(writer, dot->operands[0]),
+    tw_line(writer, "tw_cpu_product product = {%s, %s, %s, %s, %d, %d, %d, %s};", matrix(writer, dot->operands[0]),
             matrix(writer, dot->operands[1]), addend, batch_address(writer, &sum), type.shape[type.rank - 2],
-            type.shape[type.rank - 1], dot->operands[0]->type.scalar);
+            type.shape[type.rank - 1], dot->operands[0]->type.scalar, is_right_unchanged(writer, dot));
     if (dot == writer->postponed)
         tw_line(writer, "if (%s) context->postpone(context, &pending_%d, &product);\nelse",
                 factors_stay_valid(writer, dot), dot->id);

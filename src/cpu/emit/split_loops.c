@@ -214,6 +214,7 @@ void tw_end_segment(tw_nest *nest) {
             test = TW_TEXT(writer, "%s%s%s >= %d", test ? test : "", test ? " && " : "", periods[index],
                            TW_SHORTEST_SEGMENT);
     }
+    tw_write_direct_test(nest, periods, found.count);
     if (test)
         tw_append(&nest->prologue.text, "if (%s)\n", test);
     nest->needs_fallback = test != NULL;

@@ -180,6 +180,8 @@ void tw_write_steps(tw_writer *writer, tw_steps steps) {
         tw_location location = step->ops.items[step->ops.count - 1]->location;
         if (writer->options->with_lines && location.file && location.line > 0)
             tw_line(writer, "#line %d %s", location.line, tw_quoted(writer, location.file));
+        if (step->direct_store && !step->store)
+            tw_line(writer, "u64 %s = 0;", tw_direct_address(writer, step));
         if (step->is_nest)
             tw_write_nest(writer, step);
         else

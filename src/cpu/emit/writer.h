@@ -86,6 +86,10 @@ static inline int tw_op_number(const tw_writer *writer, const tw_op *op, int ind
 /* A call of a function that holds the step's loops. */
 void tw_write_outlined(tw_writer *writer, const tw_step *step);
 
+/* ---- direct_stores.c ---- */
+
+const char *tw_direct_address(tw_writer *writer, const tw_step *step);
+
 /* ---- streams.c ---- */
 
 /* What a nest that prefetches, or whose store may be non-temporal, does before its loops. */

@@ -79,6 +79,7 @@ const tw_cpu_plan *tw_cpu_make_plan(tw_function *function, const tw_cpu_options 
     tw_cpu_postpone_products(plan);
     tw_cpu_choose_lanes(plan);
     choose_outlining(plan);
+    tw_cpu_find_direct_stores(plan);
     find_spin_loops(plan);
     find_long_loops(plan);
     tw_cpu_classify_atomics(plan);

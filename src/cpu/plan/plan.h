@@ -107,11 +107,15 @@ struct tw_step {
     /* split_loops.c */
     bool is_split; /* into segments, provided that they turn out at least TW_SHORTEST_SEGMENT long */
     /* products.c */
-    const tw_op *postponed; /* of a loop: the dot whose products the runtime may join along K; else NULL */
-    /* plan.c */
+    const tw_op *postponed;    /* of a loop: the dot whose products the runtime may join along K; else NULL */
+    bool has_unchanged_factor; /* of a dot: the runtime may use what an earlier program packed of its right factor */
+    /* direct_stores.c */
+    tw_op *direct_store; /* of a split loop and of the next step: that step's store, which the loop may make */
+    /* lanes.c */
     int lanes, lanes_if_split;
-    int interior_lanes;  /* more than `lanes`, for narrow elements that need no masks; or 0 */
-    bool is_unrolled;    /* its rows are so short that their loop would cost as much as their work */
+    int interior_lanes; /* more than `lanes`, for narrow elements that need no masks; or 0 */
+    bool is_unrolled;   /* its rows are so short that their loop would cost as much as their work */
+    /* plan.c */
     bool is_outlined;    /* it is written as a function of its own */
     bool may_spin;       /* a loop that may be waiting for another program */
     int64_t poll_cycles; /* of one trip of a loop that may run long enough to need stopping; else 0 */

@@ -73,6 +73,7 @@ static void print_loops(printer *p, const tw_step *step) {
     print_flag(p, step->may_be_non_temporal, "non_temporal");
     if (step->store && tw_is_staged_store(step->store))
         tw_append(&p->text, " staged=%" PRId64, step->staging_offset);
+    print_flag(p, step->direct_store && !step->store, "direct");
     print_flag(p, step->is_unrolled, "unrolled");
     print_flag(p, step->is_outlined, "outlined");
 }
@@ -143,6 +144,8 @@ static void print_steps(printer *p, tw_steps steps, int depth) {
             print_op(p, op, depth);
             if (step->postponed)
                 print_value(p, " postpones=", step->postponed->results[0]);
+            print_flag(p, step->direct_store, "direct");
+            print_flag(p, step->has_unchanged_factor, "keeps");
             print_flag(p, step->may_spin, "spins");
             end_line(p, op);
             print_regions(p, step, depth);

@@ -25,7 +25,23 @@ static const tw_op *postponable_dot(const tw_cpu_plan *plan, const tw_op *loop) 
     return NULL;
 }
 
+/* A program that has neither written nor waited cannot tell when, since the launch began, its load was made. */
+static void find_unchanged_factors(const tw_cpu_plan *plan) {
+    for (int position = 0; position < plan->all.count; position++) {
+        tw_step *step = plan->all.items[position];
+        for (int index = 0; index < step->ops.count; index++) {
+            const tw_op *op = step->ops.items[index];
+            if (op->opcode == TW_OP_IF || op->opcode == TW_OP_ASSERT)
+                continue; /* a branch's steps come next, but a loop's would come before one another */
+            if (tw_has_effect(op) || tw_touches_memory(op, TW_OP_WRITES))
+                return;
+            step->has_unchanged_factor = op->opcode == TW_OP_DOT && tw_factor_load(plan, op->operands[1]);
+        }
+    }
+}
+
 void tw_cpu_postpone_products(const tw_cpu_plan *plan) {
+    find_unchanged_factors(plan);
     for (int position = 0; position < plan->all.count; position++) {
         tw_step *step = plan->all.items[position];
         const tw_op *op = step->ops.items[0];

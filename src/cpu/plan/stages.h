@@ -16,6 +16,7 @@ void tw_cpu_plan_streams(tw_cpu_plan *plan);
 void tw_cpu_split_loops(const tw_cpu_plan *plan);
 void tw_cpu_postpone_products(const tw_cpu_plan *plan);
 void tw_cpu_choose_lanes(const tw_cpu_plan *plan);
+void tw_cpu_find_direct_stores(const tw_cpu_plan *plan);
 void tw_cpu_classify_atomics(tw_cpu_plan *plan);
 
 /* Of the result of an op whose operands have been placed, if it is inline; and the same if it is not. */

@@ -48,11 +48,12 @@ static atomic_bool *lock_of(const tw_cpu_run *launch, unsigned long page) {
 }
 
 /* A program that was abandoned may have left one held, but then the launch has failed. */
-static void take(tw_cpu_run *launch, atomic_bool *lock) {
-    for (int spins = 1; !launch->has_failed; spins++, tw_relax()) {
+static void take(tw_program *program, atomic_bool *lock) {
+    for (int spins = 1; !program->launch->has_failed; spins++, tw_relax()) {
         if (!atomic_load_explicit(lock, memory_order_relaxed) &&
             !atomic_exchange_explicit(lock, true, memory_order_acquire))
             return;
+        program->waits |= 1;
         if (spins == SPINS_BETWEEN_YIELDS) {
             sched_yield();
             spins = 0;
@@ -69,12 +70,14 @@ static void release(const tw_cpu_run *launch, tw_cpu_context *context) {
 void tw_release_pages(tw_cpu_context *context, long elements) {
     tw_cpu_run *launch = ((tw_program *)context)->launch;
     release(launch, context);
+    ((tw_program *)context)->waits <<= 1;
     if (launch->threads == 1)
         launch->updates += elements;
 }
 
 void tw_hold_pages(tw_cpu_context *context, unsigned long begin, unsigned long end) {
-    tw_cpu_run *launch = ((tw_program *)context)->launch;
+    tw_program *program = (tw_program *)context;
+    tw_cpu_run *launch = program->launch;
     /* A scatter tends to come back to the pages that it has just used, so it keeps them if they are near. */
     unsigned long low = begin < context->held_begin ? begin : context->held_begin;
     unsigned long high = end > context->held_end ? end : context->held_end;
@@ -84,13 +87,19 @@ void tw_hold_pages(tw_cpu_context *context, unsigned long begin, unsigned long e
     /* In the order of the locks, so that two threads cannot wait for each other. */
     unsigned long wrapped = first % TW_PAGE_LOCKS > last % TW_PAGE_LOCKS ? last % TW_PAGE_LOCKS + 1 : 0;
     for (unsigned long page = last + 1 - wrapped; page <= last; page++)
-        take(launch, lock_of(launch, page));
+        take(program, lock_of(launch, page));
     for (unsigned long page = first; page < last + 1 - wrapped; page++)
-        take(launch, lock_of(launch, page));
+        take(program, lock_of(launch, page));
     context->held_begin = first << PAGE_BITS;
     context->held_end = (last + 1) << PAGE_BITS;
     if (launch->threads == 1)
         launch->holds++;
+}
+
+bool tw_is_crowded(const tw_program *program) {
+    enum { MOST_WAITS = 24 };
+    return program->launch->kernel->atomics == TW_CPU_SCATTERED_ATOMICS &&
+           __builtin_popcount(program->waits) > MOST_WAITS;
 }
 
 bool tw_page_locks_pay(const tw_cpu_run *launch) {

@@ -152,6 +152,8 @@ static void run_ranges(tw_program *program, int thread) {
     for (int turn = 0; turn < launch->threads; turn++) {
         tw_range *range = &launch->ranges[(thread + turn) % launch->threads];
         while (atomic_load_explicit(&range->next, memory_order_relaxed) < range->end && !launch->has_failed) {
+            if (thread && tw_is_crowded(program))
+                return;
             int64_t first = atomic_fetch_add_explicit(&range->next, launch->batch, memory_order_relaxed);
             tw_run_programs(program, first, tw_min(first + launch->batch, range->end));
         }

@@ -3,6 +3,8 @@
  * A block of the right factor is packed once into panels, and stays in the second-level cache. A strip of the left, a
  * few rows high, is read where it lies and stays in the first level while it meets every panel. Rows, columns and
  * steps of K that a mask has turned off are never visited.
+ *
+ * Neighbouring programs often have the same right factor. Once that shows, all its blocks are kept for the next.
  */
 #include <string.h>
 
@@ -18,10 +20,11 @@ enum {
     TURNED = PANELS + 2 * BLOCK_BYTES,
     STRIP = TURNED + BLOCK_BYTES,
     EDGE = STRIP + 128 * 1024,
-    BIAS = EDGE + 16 * 1024
+    BIAS = EDGE + 16 * 1024,
+    KEPT = BIAS + BLOCK_ROW_BYTES
 };
 
-_Static_assert(BIAS + BLOCK_ROW_BYTES <= TW_DOT_WORKSPACE_BYTES, "the workspace must hold all its parts");
+_Static_assert(KEPT + BLOCK_BYTES <= TW_DOT_WORKSPACE_BYTES, "the workspace must hold all its parts");
 
 /* The live part of a factor. Strides are in bytes. */
 typedef struct matrix {
@@ -37,12 +40,13 @@ typedef struct multiplier {
     tw_scalar scalar;
     long size, word, lanes; /* the bytes of a factor and of a sum, and the sums in a vector */
     long sum_stride;
-    long room; /* columns from the first live one to the tile's edge, which a vector must not cross */
+    long room;                  /* columns from the first live one to the tile's edge, which a vector must not cross */
+    const tw_kept_factor *kept; /* NULL if the right factor's panels are not to be kept */
 } multiplier;
 
 /* The right factor as the micro-kernels read it. */
 typedef struct panels {
-    const char *data;
+    char *data;
     long row_stride, panel_stride;
     long depth; /* in words */
 } panels;
@@ -73,7 +77,7 @@ static matrix turned(const multiplier *m, matrix source) {
 static void pack_by_transposing(const multiplier *m, matrix right, const panels *to, long width) {
     long depth = right.rows / m->engine->group;
     for (long column = 0; column < right.columns; column += width) {
-        char *panel = m->workspace + PANELS + column / width * to->panel_stride;
+        char *panel = to->data + column / width * to->panel_stride;
         long columns = tw_min(width, right.columns - column);
         if (columns % m->lanes)
             memset(panel, 0, (size_t)to->panel_stride);
@@ -83,7 +87,8 @@ static void pack_by_transposing(const multiplier *m, matrix right, const panels 
     }
 }
 
-static panels pack_right(const multiplier *m, matrix right, long rows) {
+/* `kept` is the offset in the workspace at which the next block that is kept goes. */
+static panels pack_right(const multiplier *m, matrix right, long rows, long *kept) {
     const tw_engine *engine = m->engine;
     long vectors = tw_min(engine->vectors, (right.columns + m->lanes - 1) / m->lanes), width = vectors * m->lanes;
     panels result = {m->workspace + PANELS, width * m->word, 0, words_for(m, right.rows)};
@@ -93,18 +98,25 @@ static panels pack_right(const multiplier *m, matrix right, long rows) {
     bool is_compact = right.row_stride == right.columns * m->word && right.columns <= 2 * width &&
                       (uintptr_t)right.data % (uintptr_t)m->routines->vector_bytes == 0;
     if (is_ready && right.columns % m->lanes == 0 && (is_compact || rows <= engine->rows))
-        return (panels){right.data, right.row_stride, width * m->word, result.depth};
+        return (panels){(char *)right.data, right.row_stride, width * m->word, result.depth};
 
+    long bytes = (right.columns + width - 1) / width * result.panel_stride;
+    if (m->kept && *kept + bytes <= TW_DOT_WORKSPACE_BYTES) {
+        result.data = m->workspace + *kept;
+        *kept += tw_round_up(bytes, TW_CACHE_LINE);
+        if (m->kept->is_packed)
+            return result;
+    }
     if (m->scalar == engine->factor && right.row_stride == m->size && right.rows % engine->group == 0) {
         pack_by_transposing(m, right, &result, width);
     } else {
         right = turned(m, right);
-        m->routines->pack(&(tw_packing){m->workspace + PANELS, right.data, right.row_stride, result.panel_stride,
-                                        right.rows, right.columns, m->scalar, engine->group, (int)vectors});
+        m->routines->pack(&(tw_packing){result.data, right.data, right.row_stride, result.panel_stride, right.rows,
+                                        right.columns, m->scalar, engine->group, (int)vectors});
     }
     long filled = (right.rows + engine->group - 1) / engine->group * result.row_stride;
     for (long panel = 0; filled < result.panel_stride && panel * width < right.columns; panel++)
-        memset(m->workspace + PANELS + panel * result.panel_stride + filled, 0, (size_t)(result.panel_stride - filled));
+        memset(result.data + panel * result.panel_stride + filled, 0, (size_t)(result.panel_stride - filled));
     return result;
 }
 
@@ -198,11 +210,11 @@ static void multiply_rows(const multiplier *m, matrix left, const panels *right,
 
 static void multiply_blocks(const multiplier *m, matrix left, matrix right, const char *addend, char *sum) {
     long column_block = BLOCK_ROW_BYTES / m->word, depth_block = (long)m->engine->depth_block * m->engine->group;
-    long row_block = left.column_stride == m->size ? left.rows : TURNED_ROWS;
+    long row_block = left.column_stride == m->size ? left.rows : TURNED_ROWS, kept = KEPT;
     for (long column = 0; column < right.columns; column += column_block)
         for (long step = 0; step < right.rows; step += depth_block) {
             matrix block = part_of(right, step, depth_block, column, column_block);
-            panels packed = pack_right(m, block, left.rows);
+            panels packed = pack_right(m, block, left.rows, &kept);
             if (m->engine->is_biased)
                 find_bias(m, &packed, block.columns);
             for (long row = 0; row < left.rows; row += row_block) {
@@ -304,7 +316,19 @@ static bool multiply_directly(const tw_routines *routines, const tw_cpu_product 
     return true;
 }
 
-void tw_multiply(tw_isa isa, char *workspace, const tw_cpu_product *product) {
+/* Keeping takes more of the cache, so it waits until a factor has come twice running, or the one before it did. */
+static bool is_worth_keeping(tw_kept_factor *kept, const tw_cpu_product *product, const tw_engine *engine) {
+    tw_cpu_matrix factor = product->right;
+    factor.row_begin = first_step(product);
+    factor.row_end = last_step(product);
+    bool is_same =
+        kept->engine == engine && kept->scalar == product->scalar && !memcmp(&kept->factor, &factor, sizeof factor);
+    bool is_worth = is_same || kept->was_reused;
+    *kept = (tw_kept_factor){factor, engine, product->scalar, is_same && kept->is_packed, is_same};
+    return is_worth;
+}
+
+void tw_multiply(tw_isa isa, char *workspace, const tw_cpu_product *product, tw_kept_factor *kept_or_null) {
     const tw_routines *routines = tw_routines_for(isa);
     if (multiply_directly(routines, product))
         return;
@@ -334,6 +358,8 @@ void tw_multiply(tw_isa isa, char *workspace, const tw_cpu_product *product) {
                     .sum_stride = product->columns * word,
                     .room = product->columns - column};
     long offset = row * m.sum_stride + column * word;
+    bool may_keep = kept_or_null && !is_skinny && left.rows > m.engine->rows;
+    m.kept = may_keep && is_worth_keeping(kept_or_null, product, m.engine) ? kept_or_null : NULL;
     if (m.engine->begin)
         m.engine->begin();
     if (is_skinny)
@@ -342,6 +368,8 @@ void tw_multiply(tw_isa isa, char *workspace, const tw_cpu_product *product) {
         multiply_blocks(&m, left, right, addend ? addend + offset : NULL, sum + offset);
     if (m.engine->end)
         m.engine->end();
+    if (m.kept)
+        kept_or_null->is_packed = true;
 }
 
 static bool continues(unsigned long data, long stride, long end, unsigned long next, long next_begin, long size) {

@@ -8,6 +8,7 @@
 
 #include "cpu/abi.h"
 #include "runtime/cpu/device.h"
+#include "runtime/cpu/routines.h"
 #include "runtime/lock.h"
 
 /* The programs that one thread starts on. Whoever runs out takes from the others' ranges. */
@@ -60,6 +61,8 @@ typedef struct tw_program {
     char *workspace;   /* for dots; programs on one thread share it */
     bool is_on_caller; /* it runs on the thread that called the launch */
     unsigned programs_run;
+    uint32_t waits; /* a bit for each of the last atomic ops: whether it waited for a page */
+    tw_kept_factor kept;
     sigjmp_buf *escape; /* for tw_cpu_abandon_program */
     const void *wild_address;
 } tw_program;
@@ -92,6 +95,8 @@ bool tw_begin_atomics(tw_atomic_users *users, const tw_cpu_kernel *kernel);
 void tw_end_atomics(tw_atomic_users *users, bool is_exclusive);
 void tw_hold_pages(tw_cpu_context *context, unsigned long begin, unsigned long end);
 void tw_release_pages(tw_cpu_context *context, long elements);
+/* Whether the thread mostly waits for pages. It then adds nothing, and takes their lines from the thread that works. */
+bool tw_is_crowded(const tw_program *program);
 /* From the programs that have run alone with page locks: whether those are quicker than locked instructions. */
 bool tw_page_locks_pay(const tw_cpu_run *launch);
 

@@ -100,9 +100,17 @@ void tw_copy_tile(const tw_routines *routines, char *to, const char *from, int b
 
 /* ---- dot.c ---- */
 
-enum { TW_DOT_WORKSPACE_BYTES = 1 << 20 };
+enum { TW_DOT_WORKSPACE_BYTES = 3 << 20 };
 
-void tw_multiply(tw_isa isa, char *workspace, const tw_cpu_product *product);
+/* The last right factor that might be kept, for as long as memory is known not to change. It starts as zeros. */
+typedef struct tw_kept_factor {
+    tw_cpu_matrix factor;
+    const tw_engine *engine;
+    int scalar;
+    bool is_packed, was_reused;
+} tw_kept_factor;
+
+void tw_multiply(tw_isa isa, char *workspace, const tw_cpu_product *product, tw_kept_factor *kept_or_null);
 /* Make `pending` the sum of itself and `product` by lengthening its factors; false if they do not adjoin. */
 bool tw_join_products(tw_cpu_product *pending, const tw_cpu_product *product);
 

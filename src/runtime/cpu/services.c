@@ -17,7 +17,9 @@ static void copy(tw_cpu_context *context, unsigned long to, unsigned long from, 
 }
 
 static void multiply(tw_cpu_context *context, const tw_cpu_product *product) {
-    tw_multiply(launch_of(context)->isa, ((tw_program *)context)->workspace, product);
+    tw_program *program = (tw_program *)context;
+    bool may_keep = product->is_right_unchanged && !program->launch->kernel->pauses; /* fibers share the workspace */
+    tw_multiply(program->launch->isa, program->workspace, product, may_keep ? &program->kept : NULL);
 }
 
 static void postpone(tw_cpu_context *context, tw_cpu_product *pending, const tw_cpu_product *product) {

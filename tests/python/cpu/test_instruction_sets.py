@@ -24,7 +24,9 @@ def test_again(isa, compiler, missing_tool):
         missing_tool(f"{compiler} is not installed")
     if isa not in AVAILABLE:
         pytest.skip(f"this processor lacks {isa}")
-    files = [HERE / f"test_{name}.py" for name in ("error_bounds", "loops", "flat_indices", "narrow_elements")]
+    files = [
+        HERE / f"test_{name}.py" for name in ("error_bounds", "loops", "flat_indices", "narrow_elements", "sharing")
+    ]
     result = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", *files],
         env=os.environ | {"TILEWRIGHT_CPU_ISA": isa, "TILEWRIGHT_CC": compiler},
