@@ -122,7 +122,7 @@ static TARGET void fill(char *to, long bytes, uint64_t pattern) {
 
 const tw_routines ROUTINES = {
     .vector_bytes = VECTOR_BYTES,
-    .f32 = ENGINE(multiply_f32, TW_F32, 6, 128),
+    .f32 = ENGINE(multiply_f32, TW_F32, 6, 512 / VECTORS),
     .f64 = ENGINE(multiply_f64, TW_F64, 6, 128),
     .i32 = ENGINE(multiply_i32, TW_I32, 4, 128),
     .pack = pack,
