@@ -102,8 +102,8 @@ const char *tw_cpu_emit(const tw_cpu_plan *plan) {
               plan->is_huge ? "UNOPTIMISED " : "");
     append_indented(&source, body.data, 1);
     tw_append(&source,
-              "}\n\nconst struct tw_cpu_kernel " TW_CPU_KERNEL_SYMBOL " = {run, %lld, %lld, %d, %d, %s, %d};\n",
+              "}\n\nconst struct tw_cpu_kernel " TW_CPU_KERNEL_SYMBOL " = {run, %lld, %lld, %d, %d, %s, %d, %d};\n",
               (long long)plan->scratch_bytes, (long long)tw_program_cycles(function), writer.multiplies, writer.pauses,
-              tw_quoted(&writer, function->name), plan->atomics);
+              tw_quoted(&writer, function->name), plan->atomics, plan->sharing_axes);
     return plan->options->with_lines ? hold_line_numbers(arena, source.data) : source.data;
 }

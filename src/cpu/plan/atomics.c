@@ -17,6 +17,23 @@ bool tw_is_bulk_atomic(const tw_cpu_plan *plan, const tw_op *atomic) {
            !tw_is_pointer(type) && atomic->attributes.scope != TW_SCOPE_SYSTEM;
 }
 
+/* Only the order of programs rests on this, so it need not follow values round a loop. */
+static int axes_that_share_addresses(tw_function *function) {
+    int *axes = TW_NEW(function->arena, int, function->value_count), distinct = 0;
+    TW_WALK (op, function->body) {
+        int own = op->opcode == TW_OP_PROGRAM_ID ? 1 << op->attributes.axis : 0;
+        for (int index = 0; index < op->operand_count; index++)
+            own |= axes[op->operands[index]->id];
+        for (int index = 0; index < op->result_count; index++)
+            axes[op->results[index]->id] = own;
+        for (int index = 0; tw_is_loop(op) && index < op->regions[0]->arguments.count; index++)
+            axes[op->regions[0]->arguments.items[index]->id] = own;
+        if (op->opcode == TW_OP_VIEW_ATOMIC)
+            distinct |= axes[op->operands[TW_VIEW_BASE]->id] | axes[op->operands[TW_VIEW_OFFSETS]->id];
+    }
+    return ~distinct & 7;
+}
+
 /* See runtime/cpu/atomics.c. A kernel that may wait, or that may share memory with another process, is not alone. */
 void tw_cpu_classify_atomics(tw_cpu_plan *plan) {
     bool has_any = false, has_bulk = false, has_scattered = false, is_shared = false;
@@ -36,4 +53,6 @@ void tw_cpu_classify_atomics(tw_cpu_plan *plan) {
                     : is_shared || !has_bulk ? TW_CPU_LOCKED_ATOMICS
                     : has_scattered          ? TW_CPU_SCATTERED_ATOMICS
                                              : TW_CPU_ROW_ATOMICS;
+    if (plan->atomics > TW_CPU_LOCKED_ATOMICS)
+        plan->sharing_axes = axes_that_share_addresses(plan->function);
 }

@@ -233,6 +233,10 @@ static void run_with_page_locks(tw_cpu_run *launch, tw_pool *pool, int threads, 
     tw_page_lock locks[TW_PAGE_LOCKS] = {0};
     bool pays = launch->kernel->atomics == TW_CPU_ROW_ATOMICS;
     launch->page_locks = locks;
+    /* Programs that update the same addresses, as those of a split K do, are made neighbours, to share a thread. */
+    for (int axis = 2; axis >= 0 && first == 0; axis--)
+        if (launch->kernel->sharing_axes >> axis & 1 && launch->grid[axis] > 1)
+            launch->fastest_axis = axis;
     if (!pays && end - first >= (int64_t)threads * FEWEST_PROGRAMS_FOR_A_THREAD) {
         run_grid(launch, NULL, 1, first, first + 1);
         first++;

@@ -45,6 +45,7 @@ typedef struct tw_cpu_run {
     tw_interrupt interrupt;
     bool is_exclusive;        /* no other launch has atomics */
     tw_page_lock *page_locks; /* or NULL */
+    int fastest_axis;         /* of the grid, in the order of programs; the next comes after it, and round to 0 */
     int64_t holds, updates;   /* of pages and of elements; counted only on one thread */
     atomic_bool has_failed;
     _Atomic int64_t finished; /* counted only for a kernel that pauses */
@@ -70,7 +71,7 @@ typedef struct tw_program {
 /* ---- services.c ---- */
 
 tw_program tw_program_for(tw_cpu_run *launch, int thread, char *scratch, char *workspace);
-/* Run programs `first` to `end - 1`, counted with axis 0 fastest. */
+/* Run programs `first` to `end - 1`, counted from the launch's fastest axis. */
 void tw_run_programs(tw_program *program, int64_t first, int64_t end);
 /* Say which program, or none, this thread's faults belong to. Returns the last one. */
 tw_program *tw_set_running(tw_program *program_or_null);

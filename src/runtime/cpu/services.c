@@ -153,15 +153,16 @@ __attribute__((noinline)) static void run_programs(tw_program *program, int64_t 
     tw_cpu_run *launch = program->launch;
     const int *grid = program->context.grid;
     int *id = program->context.id;
-    id[0] = (int)(first % grid[0]);
-    id[1] = (int)(first / grid[0] % grid[1]);
-    id[2] = (int)(first / grid[0] / grid[1]);
+    int axes[] = {launch->fastest_axis, (launch->fastest_axis + 1) % 3, (launch->fastest_axis + 2) % 3};
+    id[axes[0]] = (int)(first % grid[axes[0]]);
+    id[axes[1]] = (int)(first / grid[axes[0]] % grid[axes[1]]);
+    id[axes[2]] = (int)(first / grid[axes[0]] / grid[axes[1]]);
     for (; first < end && !atomic_load_explicit(&launch->has_failed, memory_order_relaxed); first++) {
         program->context.bytes_stored = 0;
         launch->kernel->run(&program->context, (const unsigned long *)launch->arguments);
         program->context.bypasses_cache = program->context.bytes_stored >= launch->stream_bytes;
-        for (int axis = 0; axis < 3 && ++id[axis] == grid[axis]; axis++)
-            id[axis] = 0;
+        for (int place = 0; place < 3 && ++id[axes[place]] == grid[axes[place]]; place++)
+            id[axes[place]] = 0;
         if (++program->programs_run % PROGRAMS_BETWEEN_POLLS == 0)
             program->context.poll(&program->context);
     }

@@ -98,3 +98,18 @@ def test_scattered_sums_on_several_threads(index_type, span, run):
         expected = np.bincount(index[i % 256 < 250], minlength=len(out))
         expected += 2 * np.bincount((i // width % 3 * 1500 + i % width * stride)[i % 7 != 0], minlength=len(out))
         np.testing.assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize("shared", range(3))
+def test_every_program_runs_once_whichever_axis_shares_its_sums(shared):
+    @tw.jit
+    def kernel(sums, SHARED: tl.constexpr):
+        row = tl.program_id((SHARED + 1) % 3) * 8 + tl.program_id((SHARED + 2) % 3)
+        tl.atomic_add(sums + row * 4096 + tl.arange(0, 4096), tl.program_id(SHARED) + 1.0)
+
+    grid, sums = (5, 6, 7), np.zeros((8, 8, 4096), np.float32)
+    compiled = kernel[grid](sums, shared, num_cpu_threads=4)
+    expected = np.zeros_like(sums)
+    expected[: grid[(shared + 1) % 3], : grid[(shared + 2) % 3]] = sum(range(grid[shared] + 1))
+    np.testing.assert_array_equal(sums, expected)
+    assert compiled.asm["c"].rstrip().endswith(f", {1 << shared}}};")
