@@ -40,8 +40,8 @@ typedef struct multiplier {
     tw_scalar scalar;
     long size, word, lanes; /* the bytes of a factor and of a sum, and the sums in a vector */
     long sum_stride;
-    long room;                  /* columns from the first live one to the tile's edge, which a vector must not cross */
-    const tw_kept_factor *kept; /* NULL if the right factor's panels are not to be kept */
+    long room;            /* columns from the first live one to the tile's edge, which a vector must not cross */
+    tw_kept_factor *kept; /* NULL if the right factor's panels are not to be kept */
 } multiplier;
 
 /* The right factor as the micro-kernels read it. */
@@ -369,7 +369,7 @@ void tw_multiply(tw_isa isa, char *workspace, const tw_cpu_product *product, tw_
     if (m.engine->end)
         m.engine->end();
     if (m.kept)
-        kept_or_null->is_packed = true;
+        m.kept->is_packed = true;
 }
 
 static bool continues(unsigned long data, long stride, long end, unsigned long next, long next_begin, long size) {
