@@ -84,6 +84,13 @@ def join(draft):
     settle(draft, name, joined, shape)
 
 
+def named_condition(draft):
+    """A kernel evaluates both sides of `and` and `or`, so the model must make the loads of both."""
+    name = draft.name("j")
+    draft.emit(f"{name} = {condition(draft)}")
+    return name
+
+
 def outlive(draft):
     dtype, shape, name, index = draft.dtype(), small_shape(draft), draft.name("j"), draft.name("k")
     (bound, count), is_while = trips(draft, least=1), draft.chance(0.3)
@@ -93,11 +100,11 @@ def outlive(draft):
         f"while {index} < {bound}" if is_while else f"for {index} in range({bound})", Counter(index, count)
     ):
         if not is_while and draft.chance(0.4):
-            with draft.block(f"if {index} > 0 and {condition(draft)}"):
+            with draft.block(f"if {index} > 0 and {named_condition(draft)}"):
                 draft.emit(draft.pick("break", "continue"))
         fill(draft, draft.between(0, 1))
         if draft.chance(0.3):
-            with draft.block(f"if {index} == 0 or {condition(draft)}"):
+            with draft.block(f"if {index} == 0 or {named_condition(draft)}"):
                 draft.emit(f"{name} = {value(draft, dtype, shape, 1)}")
         else:
             draft.emit(f"{name} = {value(draft, dtype, shape, 1)}")
