@@ -33,6 +33,7 @@ int tw_cpu_compiler_flags(const tw_cpu_options *options, const char *flags[TW_CP
                                          "-w",
                                          "-fwrapv",
                                          "-fno-strict-aliasing",
+                                         "-fno-delete-null-pointer-checks", /* a tile of pointers has a base of 0 */
                                          "-fno-math-errno",
                                          "-fno-trapping-math",
                                          "-fno-stack-protector",

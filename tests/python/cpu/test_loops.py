@@ -445,3 +445,15 @@ def test_a_scan_down_short_rows_starts_afresh_on_each_trip(columns, reverse):
     for n in (columns, columns - 1):
         kernel[(1,)](x, out, n, columns, reverse)
         np.testing.assert_array_equal(out, np.where(np.arange(columns) < n, x, 1)[:, order].cumsum(1)[:, order])
+
+
+def test_bytes_through_a_tile_of_unrelated_pointers():
+    @tw.jit
+    def kernel(x, y):
+        i = tl.arange(0, 64)
+        tl.store(tl.where(i < 3, x + i, y + i), tl.load(tl.where(i % 5 == 0, y + i, x + i)) + 1)
+
+    i, x, y = np.arange(64), np.full(64, 10, np.uint8), np.full(64, 20, np.uint8)
+    kernel[(1,)](x, y)
+    new = np.where(i % 5 == 0, 21, 11)
+    assert (x == np.where(i < 3, new, 10)).all() and (y == np.where(i < 3, 20, new)).all()
