@@ -45,6 +45,9 @@ static int interior_lanes(const tw_cpu_plan *plan, const tw_step *step) {
     for (int index = 0; index < step->ops.count; index++)
         if (!moves_whole_vectors(plan, step->ops.items[index]))
             return 0;
+    for (int index = 0; index < step->reads.count; index++)
+        if (step->reads.items[index].value->type.rank && !step->reads.items[index].is_aligned)
+            return 0;
     int32_t extent = step->shape.shape[step->shape.rank - 1];
     int lanes = (int)tw_min(tw_vector_bytes(plan->options->isa) / tw_max(step->widest, 1), extent & -extent);
     return lanes > step->lanes ? lanes : 0;
