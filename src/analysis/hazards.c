@@ -7,8 +7,7 @@ tw_hazards tw_analyse_hazards(tw_function *function) {
 }
 
 bool tw_is_plain_load(const tw_op *op) {
-    return op->opcode == TW_OP_VIEW_LOAD && op->result_count && !op->attributes.is_volatile &&
-           op->attributes.cache != TW_CACHE_VOLATILE;
+    return op->opcode == TW_OP_VIEW_LOAD && op->result_count && !tw_is_volatile(op);
 }
 
 tw_origins tw_reached_by(const tw_hazards *hazards, const tw_op *access) {

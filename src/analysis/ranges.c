@@ -106,10 +106,6 @@ static void infer_either(tw_facts *facts, const tw_facts *first, const tw_facts 
     narrow_to(facts, tw_min(first->lowest, second->lowest), tw_max(first->highest, second->highest));
 }
 
-static bool is_counted(tw_type type) {
-    return tw_is_integer(type) || tw_is_bool(type);
-}
-
 static void infer(tw_facts *facts, const tw_op *op, const tw_facts *all) {
     tw_type type = op->results[0]->type;
     if (!op->operand_count) {
@@ -120,7 +116,7 @@ static void infer(tw_facts *facts, const tw_op *op, const tw_facts *all) {
     }
     tw_type from = op->operands[0]->type;
     const tw_facts *first = &all[op->operands[0]->id];
-    if (!is_counted(from))
+    if (!tw_is_integral(from))
         return;
     switch (op->opcode) {
     case TW_OP_CAST: narrow_to(facts, first->lowest, first->highest); break;
@@ -140,13 +136,13 @@ static void infer(tw_facts *facts, const tw_op *op, const tw_facts *all) {
             narrow_to(facts, 0, tw_max(-first->lowest, first->highest));
         break;
     default:
-        if (op->operand_count == 2 && tw_op_has(op, TW_OP_IS_ELEMENTWISE) && is_counted(op->operands[1]->type))
+        if (op->operand_count == 2 && tw_op_has(op, TW_OP_IS_ELEMENTWISE) && tw_is_integral(op->operands[1]->type))
             infer_binary(facts, op, first, &all[op->operands[1]->id]);
     }
 }
 
 void tw_infer_range(tw_facts *facts, const tw_op *op, const tw_facts *all) {
     tw_type type = op->results[0]->type;
-    if (is_counted(type))
+    if (tw_is_integral(type))
         infer(facts, op, all);
 }

@@ -38,14 +38,10 @@ static scalar known(tw_type type, uint64_t bits) {
     return (scalar){.is_known = true, .bits = tw_is_signed(type) ? (int64_t)bits >> unused : (int64_t)(bits >> unused)};
 }
 
-static bool is_integral(tw_type type) {
-    return tw_is_integer(type) || tw_is_bool(type);
-}
-
 static scalar value_of(const counter *self, const tw_value *value) {
     if (value->kind != TW_VALUE_CONSTANT)
         return self->values[value->id];
-    return is_integral(value->type) ? known(value->type, value->bits) : (scalar){0};
+    return tw_is_integral(value->type) ? known(value->type, value->bits) : (scalar){0};
 }
 
 static void lower_certainty(tw_certainty *certainty, tw_certainty level) {
@@ -88,7 +84,7 @@ static scalar evaluate(const counter *self, const tw_op *op) {
         uint64_t distance = (uint64_t)right.bits * (uint64_t)tw_element_bytes(tw_pointee_type(type));
         return (scalar){right.is_known, left.parameter, (int64_t)((uint64_t)left.bits + distance)};
     }
-    if (!right.is_known || !is_integral(from) || !is_integral(type))
+    if (!right.is_known || !tw_is_integral(from) || !tw_is_integral(type))
         return (scalar){0};
     uint64_t bits = (uint64_t)left.bits;
     bool has_value = op->opcode == TW_OP_CAST || op->opcode == TW_OP_BITCAST ||
@@ -287,7 +283,7 @@ tw_work tw_count_work(tw_function *function, const tw_work_query *query) {
         const tw_value *parameter = function->body->arguments.items[index];
         if (tw_is_pointer(parameter->type))
             self.values[parameter->id] = (scalar){.is_known = true, .parameter = index};
-        else if (is_integral(parameter->type))
+        else if (tw_is_integral(parameter->type))
             self.values[parameter->id] = known(parameter->type, query->arguments[index]);
     }
     double scale = run_programs(&self);

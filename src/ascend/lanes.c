@@ -90,27 +90,6 @@ static tw_value *twin_of(const expansion *self, tw_value *value) {
     return self->twins[value->id] ? self->twins[value->id] : value;
 }
 
-static tw_op *make_twin(expansion *self, const tw_op *op) {
-    tw_function *function = self->function;
-    tw_op *twin = tw_op_create(function, op->opcode, op->operands, op->operand_count);
-    twin->attributes = op->attributes;
-    twin->location = op->location;
-    for (int index = 0; index < op->operand_count; index++)
-        twin->operands[index] = twin_of(self, op->operands[index]);
-    for (int side = 0; side < 2 && op->regions[side]; side++) {
-        for (int index = 0; index < op->regions[side]->arguments.count; index++) {
-            const tw_value *argument = op->regions[side]->arguments.items[index];
-            self->twins[argument->id] = tw_add_argument(function, twin->regions[side], argument->type);
-        }
-        TW_EACH_OP (inner, op->regions[side]) {
-            tw_insert(twin->regions[side], NULL, make_twin(self, inner));
-        }
-    }
-    for (int index = 0; index < op->result_count; index++)
-        self->twins[op->results[index]->id] = tw_add_result(function, twin, op->results[index]->type);
-    return twin;
-}
-
 static void expand_region(expansion *self, tw_region *region);
 
 static void carry_twins(expansion *self, tw_op *op) {
@@ -143,7 +122,7 @@ static void expand_region(expansion *self, tw_region *region) {
     for (tw_op *op = region->first, *next; op; op = next) {
         next = op->next;
         if (runs_twice(self, op))
-            tw_insert(region, next, make_twin(self, op));
+            tw_emit_copy(&(tw_cursor){.function = self->function, .region = region, .before = next}, op, self->twins);
         else if (is_control(op))
             carry_twins(self, op);
     }

@@ -8,6 +8,7 @@
  * a bound that moves by an unknown amount from trip to trip, since it may be just what keeps the trips apart.
  */
 #include "ascend/overlap.h"
+#include "ir/view.h"
 
 #include <stdlib.h>
 
@@ -227,7 +228,7 @@ tw_overlap tw_find_overlap(tw_function *function, const tw_op *loop) {
     TW_LIST(touch) touches = {0};
     for (; self.trip < trips && (self.trip < 2 || touches.count < MOST_TOUCHES); self.trip++)
         TW_WALK (op, loop->regions[0]) {
-            bool is_access = op->opcode == TW_OP_LOAD || op->opcode == TW_OP_STORE || op->opcode == TW_OP_ATOMIC;
+            bool is_access = tw_is_pointer_access(op);
             int64_t elements = is_access && is_reached(&self, op) ? tw_element_count(op->operands[0]->type) : 0;
             for (int64_t element = 0; element < elements; element++)
                 if (holds(&self, op->operands[1], element))

@@ -35,15 +35,9 @@ static digits split_digits(tw_cursor *cursor, tw_value *factor) {
 
 /* The sums along `axis`, which keeps an extent of 1. */
 static tw_value *sum_along(tw_cursor *cursor, tw_value *tile, int axis) {
-    tw_op *op = tw_emit_op(cursor, TW_OP_REDUCE, &tile, 1, &(tw_attributes){.axis = axis});
-    tw_cursor inner = {.function = cursor->function, .region = op->regions[0], .location = cursor->location};
-    tw_value *left = tw_add_argument(cursor->function, inner.region, tw_element_type(tile->type));
-    tw_value *right = tw_add_argument(cursor->function, inner.region, tw_element_type(tile->type));
-    tw_value *sum = tw_emit_binary(&inner, TW_OP_ADD, left, right);
-    tw_emit_op(&inner, TW_OP_YIELD, &sum, 1, NULL);
     tw_type kept = tile->type;
     kept.shape[axis] = 1;
-    return tw_emit_reshape(cursor, tw_add_result(cursor->function, op, tw_without_axis(kept, axis)), kept);
+    return tw_emit_reshape(cursor, tw_emit_reduction(cursor, TW_OP_ADD, tile, axis), kept);
 }
 
 /* `total` plus `weight` times `term`. */

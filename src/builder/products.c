@@ -24,10 +24,6 @@ static tw_type product_shape(tw_builder *builder, tw_type left, tw_type right) {
     return tw_checked_type(builder, left);
 }
 
-static bool is_whole(tw_type type) {
-    return tw_is_integer(type) || tw_is_bool(type);
-}
-
 /* The type that is asked for, if it is an integer of 32 bits or more; else that of the factors, and at least i32. */
 static tw_scalar integer_result(tw_type left, tw_type right, tw_scalar requested, const tw_value *sum_or_null) {
     tw_type asked = tw_scalar_type(requested);
@@ -58,7 +54,7 @@ static tw_value *accumulator_for(tw_builder *builder, tw_value *given_or_null, t
     if (!given_or_null)
         return tw_emit_zeros(&builder->cursor, type);
     tw_value *sum = tw_settle(builder, given_or_null);
-    if (!sum->type.rank && (is_whole(sum->type) || (tw_is_float(sum->type) && tw_is_float(type))))
+    if (!sum->type.rank && (tw_is_integral(sum->type) || (tw_is_float(sum->type) && tw_is_float(type))))
         return tw_emit_broadcast(&builder->cursor, tw_coerce(builder, given_or_null, type), type);
     if (!tw_same_type(sum->type, type))
         TW_REFUSE(builder, "the accumulator must have the result's type %s, not %s", tw_describe(builder, type),
@@ -79,15 +75,16 @@ tw_value *tw_build_bounded_dot(tw_builder *builder, tw_value *left, tw_value *ri
     tw_cursor *cursor = &builder->cursor;
     tw_value *operands[3] = {tw_settle(builder, left), tw_settle(builder, right)};
     tw_type first = operands[0]->type, second = operands[1]->type;
-    tw_scalar scalar = is_whole(first) && is_whole(second) ? integer_result(first, second, result, accumulator_or_null)
-                                                           : float_result(builder, first, second, result);
+    tw_scalar scalar = tw_is_integral(first) && tw_is_integral(second)
+                           ? integer_result(first, second, result, accumulator_or_null)
+                           : float_result(builder, first, second, result);
     tw_type type = tw_with_scalar(product_shape(builder, first, second), scalar);
     operands[2] = accumulator_for(builder, accumulator_or_null, type);
     if (type.scalar == TW_F16)
         operands[2] = tw_emit_convert(cursor, operands[2], TW_F32);
     for (int index = 0; index < 3; index++)
         operands[index] = merge_batches(cursor, operands[index]);
-    if (is_whole(type) && (first.scalar != TW_I8 || second.scalar != TW_I8 || scalar != TW_I32))
+    if (tw_is_integral(type) && (first.scalar != TW_I8 || second.scalar != TW_I8 || scalar != TW_I32))
         return tw_emit_reshape(cursor, tw_emit_integer_product(builder, operands[0], operands[1], operands[2]), type);
     tw_attributes attributes = {.precision = operands[0]->type.scalar == TW_F32 ? precision : TW_PRECISION_IEEE,
                                 .imprecise_terms = tw_is_float8(operands[0]->type) ? imprecise_terms : 0};

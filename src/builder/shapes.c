@@ -11,12 +11,6 @@ tw_type tw_broadcast_together(tw_builder *builder, tw_value **values, int count)
     return shaped;
 }
 
-tw_type tw_without_axis(tw_type type, int axis) {
-    for (; axis + 1 < type.rank; axis++)
-        type.shape[axis] = type.shape[axis + 1];
-    return tw_tile_type(type, type.shape, type.rank - 1);
-}
-
 tw_value *tw_broadcast_to(tw_builder *builder, tw_value *value, tw_type shaped, const char *role) {
     tw_type type = value->type;
     bool fits = type.rank <= shaped.rank;

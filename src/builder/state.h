@@ -53,7 +53,6 @@ tw_type tw_checked_type(tw_builder *builder, tw_type type);
 tw_type tw_checked_tile(tw_builder *builder, tw_type element, const int32_t *shape, int rank);
 /* An axis of `type`, counted from the end if negative. */
 int tw_checked_axis(tw_builder *builder, tw_type type, int axis);
-tw_type tw_without_axis(tw_type type, int axis);
 /* The starts and the steps of a part of `whole`, checked and clamped as for tw_build_slice. */
 tw_attributes tw_place_part(tw_builder *builder, tw_type whole, tw_type part, tw_value *const *starts,
                             const int32_t *steps, tw_value **clamped);

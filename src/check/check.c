@@ -24,7 +24,6 @@ void tw_emit_report(const tw_checker *self, tw_cursor *cursor, tw_value *when, t
 }
 
 tw_value *tw_emit_largest(tw_cursor *cursor, tw_value *tile) {
-    tw_function *function = cursor->function;
     tw_type element = tw_element_type(tile->type);
     if (tw_defined_by(tile, TW_OP_BROADCAST))
         tile = tile->op->operands[0];
@@ -32,12 +31,7 @@ tw_value *tw_emit_largest(tw_cursor *cursor, tw_value *tile) {
     if (count == 1)
         return tw_emit_reshape(cursor, tile, element);
     tile = tw_emit_reshape(cursor, tile, tw_tile_type(element, &count, 1));
-    tw_op *reduce = tw_emit_op(cursor, TW_OP_REDUCE, &tile, 1, NULL);
-    tw_cursor inside = {function, reduce->regions[0], NULL, cursor->location};
-    tw_value *left = tw_add_argument(function, inside.region, element);
-    tw_value *larger = tw_emit_binary(&inside, TW_OP_MAX, left, tw_add_argument(function, inside.region, element));
-    tw_emit_op(&inside, TW_OP_YIELD, &larger, 1, NULL);
-    return tw_add_result(function, reduce, element);
+    return tw_emit_reduction(cursor, TW_OP_MAX, tile, 0);
 }
 
 static void add_parameters(tw_checker *self) {
@@ -64,7 +58,7 @@ static void add_parameters(tw_checker *self) {
 
 static bool may_wait(const tw_op *loop) {
     TW_WALK (op, loop->regions[0])
-        if (op->opcode == TW_OP_VIEW_ATOMIC || op->attributes.is_volatile || op->attributes.cache == TW_CACHE_VOLATILE)
+        if (op->opcode == TW_OP_VIEW_ATOMIC || tw_is_volatile(op))
             return true;
     return false;
 }

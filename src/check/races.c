@@ -108,8 +108,7 @@ static int ordering_of(const tw_op *op, const int *uses) {
         return TW_ORDER_RELEASES | TW_ORDER_POLLS;
     if (op->opcode == TW_OP_REMOTE && op->attributes.service != TW_SERVICE_REACH)
         return TW_ORDER_RELEASES | (op->result_count || !op->operand_count ? TW_ORDER_POLLS : 0);
-    bool is_volatile = op->attributes.is_volatile || op->attributes.cache == TW_CACHE_VOLATILE;
-    return op->opcode == TW_OP_VIEW_LOAD && is_volatile ? TW_ORDER_POLLS : 0;
+    return op->opcode == TW_OP_VIEW_LOAD && tw_is_volatile(op) ? TW_ORDER_POLLS : 0;
 }
 
 void tw_announce_stores(const tw_checker *self) {

@@ -164,9 +164,7 @@ static void combine_again(tw_cursor *cursor, const tw_op *model, tw_value **tile
     for (int index = 0; index < op->operand_count; index++) {
         tw_type type = tiles[index]->type;
         if (op->opcode == TW_OP_REDUCE) {
-            for (int later = axis; later + 1 < type.rank; later++)
-                type.shape[later] = type.shape[later + 1];
-            type.shape[--type.rank] = 0;
+            type = tw_without_axis(type, axis);
         }
         op->operands[index] = tiles[index];
         tiles[index] = op->results[index];

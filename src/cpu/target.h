@@ -27,11 +27,6 @@ static inline int tw_carrier_bytes(tw_type type) {
     return tw_scalar_bytes(tw_carrier(type));
 }
 
-/* In the user's memory, where elements have their own size and not their carrier's. */
-static inline int64_t tw_bytes_in_memory(tw_type type) {
-    return tw_element_count(type) * tw_element_bytes(type);
-}
-
 /* The last axis whose extent is not 1, along which vectors lie; -1 if there is none. */
 static inline int tw_inner_axis(tw_type type) {
     int axis = type.rank - 1;

@@ -26,15 +26,14 @@ static void release(tw_gpu *gpu) {
 
 static bool prepare(tw_world *world, tw_gpu *gpu, tw_error *error) {
     const tw_driver *driver = gpu->driver;
-    *(void **)&gpu->allocate_on_host = dlsym(driver->library, "cuMemHostAlloc");
     *(void **)&gpu->free_on_host = dlsym(driver->library, "cuMemFreeHost");
     *(void **)&gpu->export_memory = dlsym(driver->library, "cuIpcGetMemHandle");
     *(void **)&gpu->import_memory = dlsym(driver->library, "cuIpcOpenMemHandle_v2");
     *(void **)&gpu->close_memory = dlsym(driver->library, "cuIpcCloseMemHandle");
-    if (!gpu->allocate_on_host || (world->node_size > 1 && !gpu->import_memory))
+    if (!driver->allocate_host || (world->node_size > 1 && !gpu->import_memory))
         return tw_set_error(error, TW_ERROR_ENVIRONMENT, "the CUDA driver is too old to share memory between ranks");
     int64_t *table = world->heaps[TW_BACKEND_CUDA].table;
-    int result = gpu->allocate_on_host((void **)&gpu->mailbox, sizeof *gpu->mailbox, PORTABLE_AND_MAPPED);
+    int result = driver->allocate_host((void **)&gpu->mailbox, sizeof *gpu->mailbox, PORTABLE_AND_MAPPED);
     result = result ? result : driver->allocate(&gpu->table, sizeof world->heaps->table);
     if (!tw_driver_check(driver, result, "prepare the GPU for ranks", error))
         return false;

@@ -19,7 +19,6 @@ typedef struct tw_gpu {
     uint64_t table, segments[TW_MAX_WORLD_SIZE]; /* of this node's ranks: the barrier cells, and after them the heap */
     tw_mailbox *mailbox;
     tw_proxy *_Atomic proxy; /* once there is a heap, if the ranks span nodes */
-    int (*allocate_on_host)(void **address, size_t size, unsigned flags);
     int (*free_on_host)(void *address);
     int (*export_memory)(tw_ipc_handle *handle, uint64_t address);
     int (*import_memory)(uint64_t *address, tw_ipc_handle handle, unsigned flags);

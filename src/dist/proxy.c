@@ -201,7 +201,7 @@ tw_proxy *tw_open_proxy(tw_world *world, tw_gpu *gpu, tw_error *error) {
     }
     *self = (tw_proxy){.world = world, .gpu = gpu, .is_direct = tw_mpi_takes_device_memory(world->mpi)};
     int result = create_stream(&self->stream, NON_BLOCKING);
-    result = result ? result : gpu->allocate_on_host((void **)&self->out.staging, 2 * (size_t)CHUNK_BYTES, 0);
+    result = result ? result : gpu->driver->allocate_host((void **)&self->out.staging, 2 * (size_t)CHUNK_BYTES, 0);
     if (!tw_driver_check(gpu->driver, result, "prepare the GPU for ranks on other nodes", error)) {
         tw_close_proxy(self);
         return NULL;

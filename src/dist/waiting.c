@@ -29,12 +29,8 @@ void tw_sleep(int64_t nanoseconds) {
     nanosleep(&(struct timespec){nanoseconds / TW_SECOND, nanoseconds % TW_SECOND}, NULL);
 }
 
-static tw_control *belfry(const tw_world *world) {
-    return (tw_control *)world->mapping;
-}
-
 void tw_ring(tw_world *world) {
-    tw_control *node = belfry(world);
+    tw_control *node = tw_node_control(world);
     if (node->sleepers) {
         uint64_t mark = (uint64_t)atomic_fetch_add(&node->bell, 1) + 1;
         node->ringer = mark;
@@ -84,7 +80,7 @@ static bool spin(tw_waiter *waiter, int64_t until) {
 /* Let the thread's other programs run, and sleep if they have long had nothing to do either. Returns the number of
  * turns in a row on which this was so. */
 static int64_t rest(tw_world *world, tw_waiter *waiter, int64_t idle_turns, bool is_first) {
-    tw_control *node = belfry(world);
+    tw_control *node = tw_node_control(world);
     bool is_alone = !waiter->program || tw_runs_alone(waiter->program);
     bool may_sleep = is_alone || idle_turns >= BUSY_TURNS;
     if (may_sleep)
@@ -172,7 +168,7 @@ bool tw_await(tw_world *world, tw_waiter *waiter, tw_error *error) {
 
 bool tw_meet(tw_world *world, int64_t *arrivals, int64_t epoch, tw_waiter model, tw_error *error) {
     int barrier = 2 * (model.kind == TW_STALL_HOST) + (int)(epoch % 2);
-    if (belfry(world)->is_checked)
+    if (tw_node_control(world)->is_checked)
         tw_order_arrival(world, barrier);
     for (int step = 1; step <= world->size; step++)
         if (!tw_signal(world, &arrivals[world->rank], 8, (uint64_t)epoch, false, (world->rank + step) % world->size))
@@ -185,7 +181,7 @@ bool tw_meet(tw_world *world, int64_t *arrivals, int64_t epoch, tw_waiter model,
         if (!tw_await(world, &model, error))
             return false;
     }
-    if (belfry(world)->is_checked)
+    if (tw_node_control(world)->is_checked)
         tw_order_departure(world, barrier);
     return true;
 }

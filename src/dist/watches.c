@@ -8,10 +8,6 @@
 
 enum { FREE, CLAIMED, WAITING, SEEN, STATE_COUNT }; /* the rest of a watch's state counts its uses */
 
-static tw_control *node_of(const tw_world *world) {
-    return (tw_control *)world->mapping;
-}
-
 static uint64_t offset_of(const tw_world *world, const void *cell) {
     return (uintptr_t)cell - (uintptr_t)world->mapping;
 }
@@ -21,7 +17,7 @@ static uint64_t truncated(uint64_t value, int bytes) {
 }
 
 tw_watch *tw_leave_watch(tw_world *world, const tw_waiter *waiter) {
-    tw_control *node = node_of(world);
+    tw_control *node = tw_node_control(world);
     uint64_t offset = offset_of(world, waiter->cell);
     if (waiter->comparison != TW_COMPARE_EQ || offset >= world->stride * (size_t)world->node_size)
         return NULL;
@@ -45,12 +41,12 @@ bool tw_has_seen(const tw_watch *watch_or_null) {
 void tw_end_watch(tw_world *world, tw_watch *watch_or_null) {
     if (!watch_or_null)
         return;
-    node_of(world)->watch_count--;
+    tw_node_control(world)->watch_count--;
     watch_or_null->state = (watch_or_null->state / STATE_COUNT + 1) * STATE_COUNT;
 }
 
 void tw_set_cell(tw_world *world, void *cell, int bytes, uint64_t value) {
-    tw_control *node = node_of(world);
+    tw_control *node = tw_node_control(world);
     uint64_t states[TW_MOST_WATCHES];
     int count = node->watch_count ? TW_MOST_WATCHES : 0;
     for (int index = 0; index < count; index++) {

@@ -116,6 +116,11 @@ static inline bool tw_spans_nodes(const tw_world *world) {
     return world->node_size < world->size;
 }
 
+/* That of the node's first rank. */
+static inline tw_control *tw_node_control(const tw_world *world) {
+    return (tw_control *)world->mapping;
+}
+
 /* Of a rank on this node. */
 static inline tw_control *tw_control_of(const tw_world *world, int rank) {
     return (tw_control *)(world->mapping + (size_t)world->places[rank] * world->stride);

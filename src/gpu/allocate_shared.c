@@ -121,9 +121,7 @@ void tw_allocate_shared(tw_gpu *gpu) {
             (tw_span){(int)tw_min(relaxed.first, next->lifetime.first), (int)tw_max(relaxed.last, next->lifetime.last)};
     }
     int least = pack(&self, KEEP_NONE);
-    int64_t blocks =
-        tw_min(tw_blocks_by_shared(gpu, least), tw_blocks_by_registers(gpu, tw_estimate_registers(gpu, NULL)));
-    int64_t limit = tw_min(tw_shared_budget(gpu, (int)tw_max(blocks, 1)), least + MOST_SLACK);
+    int64_t limit = tw_min(tw_free_shared_budget(gpu, least), least + MOST_SLACK);
     for (slack choice = KEEP_ALL; pack(&self, choice) > limit && choice != KEEP_NONE;)
         choice++;
 }

@@ -98,13 +98,6 @@ typedef struct factor {
     tw_bit_map to_source;
 } factor;
 
-static factor trace_factor(tw_value *value) {
-    factor found = {value, tw_before_rearranging(value), tw_identity_map(tw_index_bits(value->type))};
-    for (tw_bit_map step; value != found.source && tw_move_map(value->op, &step); value = value->op->operands[0])
-        found.to_source = tw_compose_maps(&found.to_source, &step);
-    return found;
-}
-
 /* A view, as this factor, of a copy that an earlier dot has made; or NULL. */
 static tw_value *find_copy(rewriter *self, tw_op *mma, int side, const factor *traced) {
     for (const version *known = self->versions[traced->source->id]; known; known = known->older) {
@@ -137,7 +130,8 @@ static tw_value *copy_factor(rewriter *self, tw_op *mma, const factor *traced, c
 
 static tw_value *fetch_factor(rewriter *self, tw_op *mma, const tw_mma_layout *layout, int side) {
     const tw_pricing *pricing = &self->graph->pricing;
-    factor traced = trace_factor(mma->operands[side]);
+    tw_value *value = mma->operands[side];
+    factor traced = {value, tw_before_rearranging(value), tw_rearranging_map(value)};
     tw_bit_map back = tw_invert_map(&traced.to_source, traced.to_source.bits);
     tw_layout held = traced.source->place ? tw_map_layout(&back, &traced.source->place->layout)
                                           : tw_natural_factor_layout(pricing, mma, layout, side);

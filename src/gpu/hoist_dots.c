@@ -10,10 +10,6 @@
 
 enum { MOST_SUMS = 128 }; /* of all the loop's dots, in one thread */
 
-static bool is_warpgroup_dot(const tw_op *op) {
-    return op->opcode == TW_OP_MMA && op->attributes.unit == TW_UNIT_WARPGROUP;
-}
-
 /* Whether the factor is the same on every trip, or is a load that has now moved in front of `place`. */
 static bool make_ready(tw_function *function, tw_value *factor, tw_op *place) {
     tw_value *source = tw_before_rearranging(factor);
@@ -53,10 +49,10 @@ static int64_t count_sums(const tw_op *loop) {
 
 static void hoist_in(tw_function *function, const tw_op *loop) {
     tw_op *first = loop->regions[0]->first;
-    while (first && !is_warpgroup_dot(first))
+    while (first && !tw_is_warpgroup_dot(first))
         first = first->next;
     for (tw_op *op = first ? first->next : NULL; op; op = op->next) {
-        if (!is_warpgroup_dot(op) || !tw_uniform_constant(op->operands[2]))
+        if (!tw_is_warpgroup_dot(op) || !tw_uniform_constant(op->operands[2]))
             continue;
         tw_op *place = first_user(first, op);
         if (place && make_ready(function, op->operands[0], place) && make_ready(function, op->operands[1], place) &&

@@ -112,8 +112,7 @@ static tw_value *bounded_dot(tw_cursor *cursor, tw_value *left, tw_value *right,
                         TW_PRECISION_IEEE);
     if (left->type.shape[rank - 1] <= terms) {
         tw_value *product = emit_dot(cursor, left, right, tw_emit_zeros(cursor, sums->type), TW_PRECISION_IEEE);
-        const tw_value *start = tw_uniform_constant(sums);
-        return start && !start->bits ? product : tw_emit_binary(cursor, TW_OP_ADD, sums, product);
+        return tw_is_zero(sums) ? product : tw_emit_binary(cursor, TW_OP_ADD, sums, product);
     }
     for (int half = 0; half < 2; half++)
         sums = bounded_dot(cursor, half_of(cursor, left, rank - 1, half), half_of(cursor, right, rank - 2, half), sums,

@@ -104,9 +104,7 @@ static int find_budget(const tw_gpu *gpu, const int *bytes_in_use, int length) {
     int peak = TW_LEAST_SCRATCH;
     for (int position = 0; position < length; position++)
         peak = (int)tw_max(peak, bytes_in_use[position]);
-    int64_t blocks =
-        tw_min(tw_blocks_by_shared(gpu, peak), tw_blocks_by_registers(gpu, tw_estimate_registers(gpu, NULL)));
-    return tw_shared_budget(gpu, (int)tw_max(blocks, 1));
+    return tw_free_shared_budget(gpu, peak);
 }
 
 void tw_lower_conversions(tw_gpu *gpu) {

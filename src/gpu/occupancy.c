@@ -114,3 +114,9 @@ int tw_shared_budget(const tw_gpu *gpu, int blocks) {
     int reserved = gpu->target->reserved_shared_bytes;
     return (gpu->options->shared_limit + reserved) / blocks / SHARED_GRANULE * SHARED_GRANULE - reserved;
 }
+
+int tw_free_shared_budget(const tw_gpu *gpu, int bytes) {
+    int64_t blocks =
+        tw_min(tw_blocks_by_shared(gpu, bytes), tw_blocks_by_registers(gpu, tw_estimate_registers(gpu, NULL)));
+    return tw_shared_budget(gpu, (int)tw_max(blocks, 1));
+}

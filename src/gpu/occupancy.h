@@ -26,5 +26,7 @@ int tw_blocks_by_registers(const tw_gpu *gpu, int registers);
 int tw_blocks_by_shared(const tw_gpu *gpu, int bytes);
 /* The most shared memory that each of so many blocks can have. */
 int tw_shared_budget(const tw_gpu *gpu, int blocks);
+/* The most that a block which needs `bytes` can have, without there being fewer blocks. */
+int tw_free_shared_budget(const tw_gpu *gpu, int bytes);
 
 #endif

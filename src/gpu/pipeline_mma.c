@@ -31,16 +31,12 @@ typedef struct rotation {
     bool holds_stage;
 } rotation;
 
-static bool is_warpgroup_dot(const tw_op *op) {
-    return op->opcode == TW_OP_MMA && op->attributes.unit == TW_UNIT_WARPGROUP;
-}
-
 static bool find_dots(rotation *self, const int *uses) {
     const tw_region *body = self->loop->regions[0];
     TW_EACH_OP (op, body) {
         if (tw_is_control(op) && (tw_has_effect(op) || tw_contains(op, TW_OP_MMA)))
             return false;
-        if (op->opcode == TW_OP_BARRIER || (tw_is_mma(op) && !is_warpgroup_dot(op)))
+        if (op->opcode == TW_OP_BARRIER || (tw_is_mma(op) && !tw_is_warpgroup_dot(op)))
             return false;
         self->last = tw_is_mma(op) ? op : self->last;
         self->first = self->first ? self->first : self->last;
@@ -209,7 +205,7 @@ void tw_pipeline_mma(tw_gpu *gpu) {
         if (!find_dots(&self, tw_count_uses(function)) || !choose_deferred(&self))
             continue;
         tw_type factor = self.last->operands[0]->type;
-        if (tw_element_count(factor) * tw_element_bytes(factor) / 4 / threads <= spare)
+        if (tw_bytes_in_memory(factor) / 4 / threads <= spare)
             rotate(&self);
     }
     tw_remove_dead_code(function);

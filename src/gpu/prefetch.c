@@ -42,7 +42,7 @@ static bool can_prefetch(tw_function *function, const tw_op *op) {
 
 /* A loop that only reads small tiles has enough neighbours to keep memory busy, and a prefetch slows it. */
 static bool is_large(const tw_op *load) {
-    int64_t bytes = tw_element_count(load->results[0]->type) * tw_element_bytes(load->results[0]->type);
+    int64_t bytes = tw_bytes_in_memory(load->results[0]->type);
     return bytes >= (tw_touches_memory(load->parent->owner, TW_OP_WRITES) ? SMALLEST_BYTES : LARGE_BYTES);
 }
 

@@ -294,3 +294,11 @@ bool tw_can_copy_asynchronously(const tw_facts *facts, const tw_op *access) {
     int64_t run = tw_min(access->attributes.vector, facts[view.begin[access->attributes.axis]->id].divisor);
     return run * tw_element_bytes(view.type) >= LEAST_ASYNC_BYTES && tw_dead_elements_are_zero(&view);
 }
+
+tw_bit_map tw_rearranging_map(tw_value *value) {
+    const tw_value *source = tw_before_rearranging(value);
+    tw_bit_map map = tw_identity_map(tw_index_bits(value->type)), step;
+    for (; value != source && tw_move_map(value->op, &step); value = value->op->operands[0])
+        map = tw_compose_maps(&map, &step);
+    return map;
+}

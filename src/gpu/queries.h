@@ -59,6 +59,12 @@ static inline int64_t tw_constant_trips(const tw_op *loop) {
 
 /* What `value` is a transpose or a reshape of, or itself. */
 tw_value *tw_before_rearranging(tw_value *value);
+/* From an index of `value` to the matching one of that. */
+tw_bit_map tw_rearranging_map(tw_value *value);
+
+static inline bool tw_is_warpgroup_dot(const tw_op *op) {
+    return op->opcode == TW_OP_MMA && op->attributes.unit == TW_UNIT_WARPGROUP;
+}
 
 /* ---- Views ---- */
 
@@ -82,11 +88,6 @@ static inline bool tw_releases(const tw_op *op) {
 static inline bool tw_acquires(const tw_op *op) {
     return op->opcode == TW_OP_VIEW_ATOMIC && op->result_count &&
            (op->attributes.ordering == TW_ACQUIRE_RELEASE || op->attributes.ordering == TW_ACQUIRE);
-}
-
-/* Whether other programs may be changing what a load reads. */
-static inline bool tw_is_volatile(const tw_op *op) {
-    return op->attributes.is_volatile || op->attributes.cache == TW_CACHE_VOLATILE;
 }
 
 /* The register bits of `layout` that make up the vectors which a coalesced view moves. */

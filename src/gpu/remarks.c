@@ -22,16 +22,13 @@ typedef struct remarker {
     const bool *is_addressing;
 } remarker;
 
-static int64_t bytes_of(tw_type type) {
-    return tw_element_count(type) * tw_element_bytes(type);
-}
-
 /* ---- While the passes run. Some may run again, and then only their last run counts. ---- */
 
 static void note_conversions(remarker *self) {
     self->conversions.count = 0;
     TW_WALK (op, self->gpu->function->body)
-        if (op->opcode == TW_OP_CONVERT && tw_enclosing_loop(op) && bytes_of(op->results[0]->type) >= NOTABLE_BYTES)
+        if (op->opcode == TW_OP_CONVERT && tw_enclosing_loop(op) &&
+            tw_bytes_in_memory(op->results[0]->type) >= NOTABLE_BYTES)
             TW_PUSH(self->gpu->arena, self->conversions, op);
 }
 
@@ -104,7 +101,7 @@ static void remark_on_width(remarker *self, const tw_op *op) {
 
 static void remark_on_pipelining(remarker *self, const tw_op *load) {
     tw_view view = tw_view_of(load);
-    if (bytes_of(view.type) < NOTABLE_BYTES || !tw_is_beside_mma(load) || tw_is_in_producer(load))
+    if (tw_bytes_in_memory(view.type) < NOTABLE_BYTES || !tw_is_beside_mma(load) || tw_is_in_producer(load))
         return;
     const tw_origins *origins = self->hazards.origins;
     const char *cause = "";

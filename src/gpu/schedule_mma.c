@@ -74,7 +74,7 @@ static void find_homes(const scheduler *self, const tw_op *loop) {
 
 static void make_asynchronous(const scheduler *self) {
     TW_WALK (op, self->function->body) {
-        if (op->opcode != TW_OP_MMA || op->attributes.unit != TW_UNIT_WARPGROUP)
+        if (!tw_is_warpgroup_dot(op))
             continue;
         op->opcode = TW_OP_MMA_ASYNC;
         /* Only instructions of one shape may sum in the same registers with no wait between them. */

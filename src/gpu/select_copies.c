@@ -178,7 +178,7 @@ static void fill_by_tma(selector *self, tw_cursor *cursor, const tw_op *fill, tw
         copy->operands[TW_VIEW_OFFSETS] = tw_integer_constant(function, TW_I32, 0);
         copy->operands[TW_VIEW_REGULAR] = tw_integer_constant(function, TW_BOOL, 1);
         copy->operands[TW_VIEW_VALUE] = zeros;
-        announcement->attributes.bytes += (int)tw_element_count(type) * tw_element_bytes(type);
+        announcement->attributes.bytes += (int)tw_bytes_in_memory(type);
     }
 }
 

@@ -29,8 +29,7 @@ typedef struct chooser {
 } chooser;
 
 static int bytes_of(const tw_op *load) {
-    tw_type type = load->results[0]->type;
-    return (int)tw_element_count(type) * tw_element_bytes(type);
+    return (int)tw_bytes_in_memory(load->results[0]->type);
 }
 
 static bool is_candidate(const chooser *self, const tw_op *op) {
@@ -167,9 +166,7 @@ tw_staged_load *tw_staged_factor(const tw_staging *self, const tw_op *mma, int s
     tw_staged_load *load = self->by_value[source->id];
     if (!load)
         return NULL;
-    tw_bit_map map = tw_identity_map(tw_index_bits(value->type)), step;
-    for (; value != source && tw_move_map(value->op, &step); value = value->op->operands[0])
-        map = tw_compose_maps(&map, &step);
+    tw_bit_map map = tw_rearranging_map(value);
     *offsets = tw_compose_maps(&map, &load->offsets);
     return tw_reads_in_place(mma, side, offsets) ? load : NULL;
 }

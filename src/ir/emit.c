@@ -115,6 +115,17 @@ tw_value *tw_emit_coordinate(tw_cursor *cursor, tw_type shaped, int axis) {
     return tw_emit_reshape(cursor, tw_emit(cursor, TW_OP_IOTA, line, NULL, 0, NULL), shaped);
 }
 
+tw_value *tw_emit_reduction(tw_cursor *cursor, tw_opcode opcode, tw_value *tile, int axis) {
+    tw_function *function = cursor->function;
+    tw_type element = tw_element_type(tile->type);
+    tw_op *reduce = tw_emit_op(cursor, TW_OP_REDUCE, &tile, 1, &(tw_attributes){.axis = axis});
+    tw_cursor inside = {function, reduce->regions[0], NULL, cursor->location};
+    tw_value *left = tw_add_argument(function, inside.region, element);
+    tw_value *combined = tw_emit_binary(&inside, opcode, left, tw_add_argument(function, inside.region, element));
+    tw_emit_op(&inside, TW_OP_YIELD, &combined, 1, NULL);
+    return tw_add_result(function, reduce, tw_without_axis(tile->type, axis));
+}
+
 tw_op *tw_emit_copy(tw_cursor *cursor, const tw_op *op, tw_value **map) {
     tw_function *function = cursor->function;
     tw_op *copy = tw_emit_op(cursor, op->opcode, op->operands, op->operand_count, &op->attributes);

@@ -43,6 +43,8 @@ tw_value *tw_emit_bitcast(tw_cursor *cursor, tw_value *value, tw_type element);
 tw_value *tw_emit_broadcast(tw_cursor *cursor, tw_value *value, tw_type shaped);
 tw_value *tw_emit_reshape(tw_cursor *cursor, tw_value *value, tw_type shaped);
 tw_value *tw_emit_transpose(tw_cursor *cursor, tw_value *value, const int32_t *order);
+/* A `reduce` whose combiner is one binary op. */
+tw_value *tw_emit_reduction(tw_cursor *cursor, tw_opcode opcode, tw_value *tile, int axis);
 tw_value *tw_emit_zeros(tw_cursor *cursor, tw_type type);
 /* The coordinate along `axis` of a tile shaped like `shaped`, with extent 1 on the other axes. */
 tw_value *tw_emit_coordinate(tw_cursor *cursor, tw_type shaped, int axis);

@@ -191,6 +191,11 @@ static inline bool tw_op_has(const tw_op *op, unsigned property) {
     return (tw_op_table[op->opcode].properties & property) != 0;
 }
 
+/* Whether other programs may be changing what a load reads. */
+static inline bool tw_is_volatile(const tw_op *op) {
+    return op->attributes.is_volatile || op->attributes.cache == TW_CACHE_VOLATILE;
+}
+
 static inline bool tw_is_shared(const tw_value *value) {
     return value->place && value->place->space == TW_SPACE_SHARED;
 }

@@ -174,3 +174,9 @@ double tw_decode_float(tw_scalar scalar, uint64_t bits) {
     uint64_t significand = (magnitude & (one - 1)) | (exponent ? one : 0);
     return sign * ldexp((double)significand, (exponent ? exponent : 1) - format.bias - format.mantissa_bits);
 }
+
+tw_type tw_without_axis(tw_type type, int axis) {
+    for (; axis + 1 < type.rank; axis++)
+        type.shape[axis] = type.shape[axis + 1];
+    return tw_tile_type(type, type.shape, type.rank - 1);
+}

@@ -28,6 +28,15 @@ static inline bool tw_is_pointer(tw_type type) {
 int tw_element_bits(tw_type type);  /* 1 for bool, 64 for pointers */
 int tw_element_bytes(tw_type type); /* in memory */
 int64_t tw_element_count(tw_type type);
+tw_type tw_without_axis(tw_type type, int axis);
+
+static inline int64_t tw_bytes_in_memory(tw_type type) {
+    return tw_element_count(type) * tw_element_bytes(type);
+}
+
+static inline bool tw_is_integral(tw_type type) {
+    return tw_is_integer(type) || tw_is_bool(type);
+}
 
 static inline bool tw_is_narrow_float(tw_type type) {
     return tw_is_float(type) && tw_element_bits(type) < 32;

@@ -533,9 +533,7 @@ static void require_combination(const tw_verifier *v, bool removes_axis) {
         if (op->opcode == TW_OP_WARP_REDUCE) {
             type.shape[axis] = op->results[i]->type.shape[axis];
         } else if (removes_axis) {
-            for (int later = axis; later + 1 < type.rank; later++)
-                type.shape[later] = type.shape[later + 1];
-            type.shape[--type.rank] = 0;
+            type = tw_without_axis(type, axis);
         }
         tw_require(v, tw_same_type(op->results[i]->type, type),
                    removes_axis ? "a result must be its tile less the axis" : "a result must have its tile's type");

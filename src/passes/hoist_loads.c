@@ -48,7 +48,7 @@ static hoister analyse(tw_function *function, int threads) {
 
 static bool is_left_to_staging(const hoister *self, const tw_op *load) {
     tw_type type = load->results[0]->type;
-    return self->has_dots && tw_element_count(type) * tw_element_bytes(type) >= STAGED_BYTES;
+    return self->has_dots && tw_bytes_in_memory(type) >= STAGED_BYTES;
 }
 
 /* Whether the value of `load`, in so many registers, can be held across `op`. */

@@ -148,7 +148,7 @@ static trip_cost cost_of_trip(const chooser *self) {
             cost.instructions += self->pressure.elements[op->results[0]->id];
         if (op->opcode == TW_OP_VIEW_LOAD) {
             tw_type type = op->operands[TW_VIEW_VALUE]->type;
-            cost.bytes += tw_element_count(type) * tw_element_bytes(type) / self->threads;
+            cost.bytes += tw_bytes_in_memory(type) / self->threads;
             cost.load_count++;
         }
     }

@@ -32,10 +32,6 @@ typedef struct record {
     tw_op *first, *last;        /* in the order of the program */
 } record;
 
-static bool is_volatile(const tw_op *op) {
-    return op->attributes.is_volatile || op->attributes.cache == TW_CACHE_VOLATILE;
-}
-
 /* Whether `value` is a pointer plus an integer, or a sum of integers that cannot wrap before an address does. */
 static bool is_exact_sum(const tw_facts *facts, const tw_value *value) {
     if (!tw_defined_by(value, TW_OP_ADD))
@@ -69,7 +65,7 @@ static void add_terms(const tw_facts *facts, const tw_value *value, int depth, t
 
 /* How many elements the access `other` lies beyond `op`, if that is all that differs; else INT64_MAX. */
 static int64_t distance_between(const tw_facts *facts, const tw_op *op, const tw_op *other) {
-    if (other->opcode != op->opcode || is_volatile(other) || other->attributes.cache != op->attributes.cache ||
+    if (other->opcode != op->opcode || tw_is_volatile(other) || other->attributes.cache != op->attributes.cache ||
         other->attributes.eviction != op->attributes.eviction ||
         !tw_same_type(op->operands[TW_VIEW_VALUE]->type, other->operands[TW_VIEW_VALUE]->type))
         return INT64_MAX;
@@ -95,7 +91,7 @@ static bool find_fields(const tw_facts *facts, record *found) {
             lowest = tw_min(lowest, distance);
             highest = tw_max(highest, distance);
             seen++;
-        } else if (first->opcode != TW_OP_VIEW_LOAD || op->opcode != TW_OP_VIEW_LOAD || is_volatile(op)) {
+        } else if (first->opcode != TW_OP_VIEW_LOAD || op->opcode != TW_OP_VIEW_LOAD || tw_is_volatile(op)) {
             return false;
         }
     }
@@ -233,7 +229,7 @@ static bool is_candidate(const tw_op *op) {
     bool is_strided = false;
     for (int axis = 0; axis < view.type.rank; axis++)
         is_strided |= view.stride[axis]->bits > 1 && view.stride[axis]->bits <= MOST_FIELDS;
-    return is_strided && tw_element_count(view.type) >= FEWEST_RECORDS && !is_volatile(op) &&
+    return is_strided && tw_element_count(view.type) >= FEWEST_RECORDS && !tw_is_volatile(op) &&
            !op->attributes.byte_offsets && (op->opcode == TW_OP_VIEW_STORE || tw_uniform_scalar(view.value));
 }
 

@@ -125,12 +125,7 @@ static tw_value *extreme(tw_cursor *cursor, tw_opcode opcode, tw_value *mask, tw
     if (mask)
         values =
             tw_emit_ternary(cursor, TW_OP_SELECT, mask, values, tw_integer_constant(function, element.scalar, none));
-    tw_op *reduce = tw_emit_op(cursor, TW_OP_REDUCE, &values, 1, NULL);
-    tw_cursor inside = {function, reduce->regions[0], NULL, cursor->location};
-    tw_value *left = tw_add_argument(function, inside.region, element);
-    tw_value *chosen = tw_emit_binary(&inside, opcode, left, tw_add_argument(function, inside.region, element));
-    tw_emit_op(&inside, TW_OP_YIELD, &chosen, 1, NULL);
-    return tw_add_result(function, reduce, element);
+    return tw_emit_reduction(cursor, opcode, values, 0);
 }
 
 /* The number of threads if none is active. */

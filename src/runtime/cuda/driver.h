@@ -41,7 +41,7 @@ typedef struct tw_driver {
                              const uint64_t *strides, const uint32_t *box, const uint32_t *steps, int interleave,
                              int swizzle, int promotion, int fill);
     int (*enable_peer_access)(void *context, unsigned flags);           /* NULL in a driver for one GPU alone */
-    int (*allocate_host)(void **memory, size_t size, unsigned flags);   /* only profiling needs it, so it may be NULL */
+    int (*allocate_host)(void **memory, size_t size, unsigned flags);   /* for profiling and ranks; may be NULL */
     int (*make_stream_wait)(void *stream, void *event, unsigned flags); /* NULL in a substitute that has no streams */
     int (*get_context_id)(void *context, unsigned long long *id);       /* NULL before CUDA 12 */
     void *library;

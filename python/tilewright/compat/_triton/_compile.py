@@ -114,10 +114,9 @@ def compile(
         return compiler._finish(src, *compiler._specialise(src, compiler.CPU, 0, options))
     arch = int(os.environ.get("TILEWRIGHT_CUDA_ARCH") or target.arch)
     made, arguments = compiler._specialise(src, ANY_DEVICE, arch, options)
-    ptxas = "" if made.kernel.calls_extern() else choose_ptxas(arch)
-    is_plain = (
-        made.kernel.could_be_plain() and not made.kernel.calls_extern() and all(map(_is_passed_alike, made.entries))
-    )
+    calls_extern = made.kernel.calls_extern()
+    ptxas = "" if calls_extern else choose_ptxas(arch)
+    is_plain = made.kernel.could_be_plain() and not calls_extern and all(map(_is_passed_alike, made.entries))
     compiled = compiler._finish(src, made.changed(is_plain=is_plain, ptxas=ptxas), arguments)
     if not is_plain:
         _show_plain_form(compiled)
