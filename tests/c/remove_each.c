@@ -15,8 +15,7 @@
 #include "passes/passes.h"
 #include "redundancy.h"
 #include "runtime/cuda/driver.h"
-
-enum { MAX_TEXT = 1 << 22 };
+#include "runtime/files.h"
 
 /* Barriers are in the order of tw_among, and fences in that of tw_fence. */
 typedef enum kind {
@@ -94,7 +93,6 @@ static void judge(trial *t, const tw_op *op, kind what, int number, bool is_need
 static void try_kernel(void *data) {
     trial *t = data;
     tw_function *function = t->function;
-    tw_record_parameter_access(function);
     tw_optimise(function);
     TW_WALK (op, function->body)
         if (op->opcode == TW_OP_BARRIER)
@@ -128,26 +126,25 @@ static int setting(const char *text, const char *name) {
 }
 
 static void try_file(const char *path, int architecture, tally *tallies) {
-    static char text[MAX_TEXT];
-    FILE *file = fopen(path, "r");
-    if (!CHECK_THAT(file, "cannot read %s", path) || !file)
+    tw_bytes text = {0};
+    if (!CHECK_THAT(tw_read_file(path, &text), "cannot read %s", path) || !text.data)
         return;
-    size_t length = fread(text, 1, sizeof text - 1, file);
-    text[length] = '\0';
-    fclose(file);
     trial t = {.path = path,
                .options = {.architecture = architecture,
                            .shared_limit = tw_shared_limit_of(architecture),
-                           .warps = setting(text, "\"warps\":"),
-                           .stages = setting(text, "\"stages\":")},
+                           .warps = setting(text.data, "\"warps\":"),
+                           .stages = setting(text.data, "\"stages\":")},
                .tallies = tallies};
-    if (!check_at(path, 1, t.options.warps && t.options.stages, "the first line must give the warps and stages"))
+    if (!check_at(path, 1, t.options.warps && t.options.stages, "the first line must give the warps and stages")) {
+        free(text.data);
         return;
+    }
     tw_error error = {0};
-    t.function = tw_parse(text, length, path, &error);
+    t.function = tw_function_parse(text.data, text.size, path, &error);
     bool has_run = t.function && tw_protect(t.function->arena, &error, try_kernel, &t);
     check_at(path, error.line, has_run, "%s", error.message);
     tw_function_destroy(t.function);
+    free(text.data);
 }
 
 int main(int count, char **words) {

@@ -5,22 +5,14 @@ import pytest
 
 import tilewright as tw
 import tilewright.language as tl
-from tilewright.runtime import driver
 
 
 def integers(*shape, dtype=np.float32):
     return np.random.default_rng(0).integers(-8, 9, shape).astype(dtype)
 
 
-@pytest.fixture
-def one_thread():
-    driver.active.set_num_threads(1)
-    yield
-    driver.active.set_num_threads(0)
-
-
 @pytest.mark.parametrize("kind", ["plain", "written first", "written on each trip", "wrapped"])
-def test_programs_share_a_packed_factor_only_if_it_is_the_same(kind, one_thread):
+def test_programs_share_a_packed_factor_only_if_it_is_the_same(kind):
     @tw.jit
     def kernel(a, b, out, n, KIND: tl.constexpr, TRIPS: tl.constexpr):
         program, i, j = tl.program_id(0), tl.arange(0, 16), tl.arange(0, 48)
@@ -40,7 +32,7 @@ def test_programs_share_a_packed_factor_only_if_it_is_the_same(kind, one_thread)
         b += launch
         b[0, 0] = 0
         model = b.copy()
-        kernel[(12 // trips,)](a, b, out, 48, kind, trips)
+        kernel[(12 // trips,)](a, b, out, 48, kind, trips, num_cpu_threads=1)
         for turn in range(12):
             model[0, 0] = turn if kind.startswith("written") else 0
             right = np.roll(model[:, :48], -turn * (kind == "wrapped"), 1)

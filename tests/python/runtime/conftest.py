@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -69,3 +70,17 @@ def compiler_runs(tmp_path, monkeypatch):
     script.chmod(0o700)
     monkeypatch.setenv("TILEWRIGHT_CC", str(script))
     return lambda: len(log.read_text())
+
+
+@pytest.fixture(scope="session")
+def build_driver(tmp_path_factory):
+    """Builds a C file of this folder into a driver. The emulator supplies the functions that it lacks."""
+
+    def build(name):
+        emulator = Path(os.environ["TILEWRIGHT_CUDA_DRIVER"]).resolve()
+        source, library = Path(__file__).with_name(f"{name}.c"), tmp_path_factory.mktemp("driver") / f"{name}.so"
+        linking = ["-Wl,--no-as-needed", emulator, f"-Wl,-rpath,{emulator.parent}"]
+        subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", source, *linking, "-o", library], check=True)
+        return library
+
+    return build

@@ -1,10 +1,7 @@
 """Which GPU, stream and architecture a launch uses."""
 
-import os
-import subprocess
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
@@ -29,13 +26,10 @@ class Queued:
 
 
 @pytest.fixture
-def on_two_gpus(target, tmp_path, run_python):
+def on_two_gpus(target, build_driver, run_python):
     if not target.is_emulated:
         pytest.skip("needs the emulator")
-    emulator, library = Path(os.environ["TILEWRIGHT_CUDA_DRIVER"]).resolve(), tmp_path / "two_gpus.so"
-    source = Path(__file__).with_name("two_gpus.c")
-    command = ["cc", "-shared", "-fPIC", source, "-Wl,--no-as-needed", emulator, f"-Wl,-rpath,{emulator.parent}"]
-    subprocess.run([*command, "-o", library], check=True)
+    library = build_driver("two_gpus")
     settings = {"TILEWRIGHT_CUDA_DRIVER": library, "TILEWRIGHT_CUDA_ARCH": None, "PYTHONUNBUFFERED": 1}
     return lambda program: run_python(ARRAYS + textwrap.dedent(program), **settings).splitlines()
 

@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import textwrap
-from pathlib import Path
 
 import pytest
 
@@ -28,14 +27,10 @@ def on(stream, **more):
 
 
 @pytest.fixture(scope="module")
-def talking_driver(tmp_path_factory, missing_tool):
+def talking_driver(build_driver, missing_tool):
     if "TILEWRIGHT_CUDA_DRIVER" not in os.environ:
         (pytest.skip if os.path.exists("/dev/nvidiactl") else missing_tool)("needs the emulator")
-    emulator = Path(os.environ["TILEWRIGHT_CUDA_DRIVER"]).resolve()
-    source, library = Path(__file__).with_name("talking_driver.c"), tmp_path_factory.mktemp("driver") / "talking.so"
-    linking = ["-Wl,--no-as-needed", emulator, f"-Wl,-rpath,{emulator.parent}"]
-    subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", source, *linking, "-o", library], check=True)
-    return library
+    return build_driver("talking_driver")
 
 
 @pytest.fixture
