@@ -1,10 +1,12 @@
 /* world.c: `World`, a tw_world for tilewright.dist; and the process's part in it: Ctrl-C, and how it ends. */
 #include "world.h"
 
+#include <dlfcn.h>
 #include <signal.h>
 #include <stdatomic.h>
 
-#include "dist/world.h"
+#include "dist/copier.h"
+#include "runtime/context.h"
 
 typedef struct world_object {
     PyObject_HEAD tw_world *world;
@@ -14,6 +16,27 @@ typedef struct world_object {
 
 static tw_world *_Atomic joined;
 static struct sigaction python_action;
+
+TW_API void tilewright_serve_copies(void);
+void tilewright_serve_copies(void) {
+    tw_serve_copies();
+}
+
+/* The copier is another Python, which imports nothing of ours and calls the function above. */
+static void offer_copier(void) {
+    static char python[PATH_MAX];
+    static char *command[] = {
+        python, "-I", "-S", "-c", "import ctypes, sys; ctypes.CDLL(sys.argv[1]).tilewright_serve_copies()", NULL, NULL};
+    Dl_info library;
+    PyObject *executable = PySys_GetObject("executable");
+    PyObject *path = executable && PyUnicode_Check(executable) ? PyUnicode_EncodeFSDefault(executable) : NULL;
+    if (path && PyBytes_GET_SIZE(path) && dladdr(python, &library)) {
+        snprintf(python, sizeof python, "%s", PyBytes_AS_STRING(path));
+        command[TW_COUNT(command) - 2] = (char *)library.dli_fname;
+        tw_state.context->copier_command = command;
+    }
+    Py_XDECREF(path);
+}
 
 /* Python's handler only sets a flag, which a blocked kernel would never come back to see. */
 static void interrupt(int number) {
@@ -93,6 +116,7 @@ static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *Py_UN
                           &mesh[2], &mesh[3], &heap_bytes, &is_interruptible))
         return NULL;
     options.heap_bytes = (size_t)heap_bytes;
+    offer_copier();
     tw_world *world = NULL;
     WITHOUT_GIL((world = tw_world_join(tw_state.context, &options, &error)) != NULL);
     world_object *self = (world_object *)type->tp_alloc(type, 0);

@@ -7,13 +7,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DEFAULT_HEAP_BYTES = 1 << 30, PORTABLE_AND_MAPPED = 3, ENABLE_PEER_ACCESS = 1 };
+enum { DEFAULT_HEAP_BYTES = 1 << 30, PORTABLE_AND_MAPPED = 3 };
+
+bool tw_copy_and_wait(const tw_driver *driver, uint64_t to, uint64_t from, int64_t bytes, void *stream,
+                      tw_error *error) {
+    int result = bytes ? driver->copy(to, from, (size_t)bytes, stream) : 0;
+    return tw_driver_check(driver, result ? result : driver->wait_for_stream(stream), "copy on the GPU", error);
+}
 
 static bool upload_table(tw_world *world, const tw_gpu *gpu, int words, tw_error *error) {
-    const tw_driver *driver = gpu->driver;
-    int result = driver->copy(gpu->table, (uintptr_t)world->heaps[TW_BACKEND_CUDA].table, 8 * (size_t)words, NULL);
-    return tw_driver_check(driver, result ? result : driver->wait_for_stream(NULL), "describe the ranks to the GPU",
-                           error);
+    return tw_copy_and_wait(gpu->driver, gpu->table, (uintptr_t)world->heaps[TW_BACKEND_CUDA].table, 8 * (int64_t)words,
+                            NULL, error);
 }
 
 static void release(tw_gpu *gpu) {
@@ -30,7 +34,7 @@ static bool prepare(tw_world *world, tw_gpu *gpu, tw_error *error) {
     *(void **)&gpu->export_memory = dlsym(driver->library, "cuIpcGetMemHandle");
     *(void **)&gpu->import_memory = dlsym(driver->library, "cuIpcOpenMemHandle_v2");
     *(void **)&gpu->close_memory = dlsym(driver->library, "cuIpcCloseMemHandle");
-    if (!driver->allocate_host || (world->node_size > 1 && !gpu->import_memory))
+    if (!driver->allocate_host || (world->size > 1 && !gpu->import_memory))
         return tw_set_error(error, TW_ERROR_ENVIRONMENT, "the CUDA driver is too old to share memory between ranks");
     int64_t *table = world->heaps[TW_BACKEND_CUDA].table;
     int result = driver->allocate_host((void **)&gpu->mailbox, sizeof *gpu->mailbox, PORTABLE_AND_MAPPED);
@@ -127,7 +131,8 @@ bool tw_open_gpu_heap(tw_world *world, tw_error *error) {
         table[TW_WORLD_DISTANCES + rank] = TW_FAR;
         if (world->places[rank] < 0)
             continue;
-        result = gpu->segments[rank] ? 0 : gpu->import_memory(&gpu->segments[rank], handles[rank], ENABLE_PEER_ACCESS);
+        result =
+            gpu->segments[rank] ? 0 : gpu->import_memory(&gpu->segments[rank], handles[rank], TW_ENABLE_PEER_ACCESS);
         if (!tw_driver_check(driver, result, "map another rank's heap on the GPU", error))
             return false;
         table[TW_WORLD_DISTANCES + rank] = (int64_t)(gpu->segments[rank] - *own);
@@ -180,10 +185,10 @@ void tw_close_gpu(tw_world *world) {
         return;
     tw_driver *driver = gpu->driver;
     tw_enter_device(driver, gpu->device, &visit, NULL);
+    tw_close_proxy(gpu->proxy);
     for (int rank = 0; rank < world->size; rank++)
         if (gpu->segments[rank])
             (rank == world->rank ? driver->deallocate : gpu->close_memory)(gpu->segments[rank]);
-    tw_close_proxy(gpu->proxy);
     release(gpu);
     tw_leave_device(driver, visit);
 }

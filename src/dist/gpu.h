@@ -5,7 +5,7 @@
 #include "dist/world.h"
 #include "runtime/cuda/driver.h"
 
-enum { TW_CAPTURE_RELAXED = 2 };
+enum { TW_CAPTURE_RELAXED = 2, TW_ENABLE_PEER_ACCESS = 1 };
 
 typedef struct tw_proxy tw_proxy;
 
@@ -24,6 +24,9 @@ typedef struct tw_gpu {
     int (*import_memory)(uint64_t *address, tw_ipc_handle handle, unsigned flags);
     int (*close_memory)(uint64_t address);
 } tw_gpu;
+
+bool tw_copy_and_wait(const tw_driver *driver, uint64_t to, uint64_t from, int64_t bytes, void *stream,
+                      tw_error *error);
 
 /* These two need the GPU to be current. */
 tw_proxy *tw_open_proxy(tw_world *world, tw_gpu *gpu, tw_error *error);

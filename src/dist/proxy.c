@@ -4,17 +4,17 @@
  * or with nothing. A proxy has one order going out and one coming in, and blocks on neither, so two proxies cannot wait
  * for each other. Messages are used, and not the window, since they are what a CUDA-aware MPI takes device memory for.
  *
- * A kernel may fill the GPU while it waits, so the proxy launches none: it only copies, on a stream of its own. A sum
+ * A kernel may fill the GPU while it waits, so the proxy launches none: it only copies (see copier.h). A sum
  * is thus a read and a write, and is atomic because every rank's sums go through the owner's proxy.
  */
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "dist/gpu.h"
+#include "dist/copier.h"
 #include "dist/mpi.h"
 
-enum { CHUNK_BYTES = 4 << 20, NON_BLOCKING = 1 };
+enum { NON_BLOCKING = 1 };
 enum { ORDER_TAG = 1, DATA_TAG, REPLY_TAG };
 
 /* For one chunk of a request. */
@@ -30,14 +30,16 @@ typedef struct channel {
     phase phase;
     order order;
     tw_messages messages;
-    char *staging; /* pinned, of CHUNK_BYTES */
+    char *staging; /* pinned, of TW_CHUNK_BYTES */
 } channel;
 
 struct tw_proxy {
     tw_world *world;
     tw_gpu *gpu;
     void *stream;
-    bool is_direct; /* MPI takes device memory */
+    tw_copier copier;
+    bool is_direct;   /* MPI takes device memory */
+    bool has_entered; /* the GPU is current on the monitor thread */
     channel out, in;
     tw_request request; /* that `out` is working on */
     int64_t done;       /* of its bytes */
@@ -49,11 +51,13 @@ static void *pointer_to(uint64_t address) {
     return (tw_argument){.u64 = address}.pointer;
 }
 
-static bool copy(tw_proxy *self, uint64_t to, uint64_t from, int64_t bytes) {
-    const tw_driver *driver = self->gpu->driver;
-    int result = bytes ? driver->copy(to, from, (size_t)bytes, self->stream) : 0;
-    return tw_driver_check(driver, result ? result : driver->wait_for_stream(self->stream), "copy on the GPU",
-                           &self->error);
+/* Between a channel's staging buffer and the GPU. The copier can reach only the heap. */
+static bool copy(tw_proxy *self, bool writes, uint64_t address, char *staging, int64_t bytes) {
+    uint64_t ends[] = {(uintptr_t)staging, address};
+    if (!self->copier.process || !tw_heap_holds(&self->world->heaps[TW_BACKEND_CUDA], address, (uint64_t)bytes))
+        return tw_copy_and_wait(self->gpu->driver, ends[writes], ends[!writes], bytes, self->stream, &self->error);
+    int64_t offset = (int64_t)(address - self->gpu->segments[self->world->rank]);
+    return tw_ask_copier(&self->copier, writes, offset, staging, bytes, &self->error);
 }
 
 static uint64_t address_of(const tw_proxy *self, const order *order) {
@@ -67,10 +71,10 @@ static bool is_signal(const order *order) {
 static bool apply_signal(tw_proxy *self, const channel *side) {
     uint64_t *cell = (uint64_t *)side->staging, address = address_of(self, &side->order);
     *cell = 0;
-    if (side->order.service == TW_SERVICE_ADD && !copy(self, (uintptr_t)cell, address, side->order.bytes))
+    if (side->order.service == TW_SERVICE_ADD && !copy(self, false, address, side->staging, side->order.bytes))
         return false;
     *cell += side->order.value;
-    return copy(self, address, (uintptr_t)cell, side->order.bytes);
+    return copy(self, true, address, side->staging, side->order.bytes);
 }
 
 static bool post(tw_proxy *self, channel *side, bool sends, void *data, int64_t bytes, int rank, int tag) {
@@ -82,8 +86,7 @@ static bool send_chunk(tw_proxy *self, channel *side, uint64_t address, int rank
     int64_t bytes = side->order.bytes;
     if (self->is_direct)
         return post(self, side, true, pointer_to(address), bytes, rank, tag);
-    return copy(self, (uintptr_t)side->staging, address, bytes) &&
-           post(self, side, true, side->staging, bytes, rank, tag);
+    return copy(self, false, address, side->staging, bytes) && post(self, side, true, side->staging, bytes, rank, tag);
 }
 
 static bool expect_chunk(tw_proxy *self, channel *side, uint64_t address, int rank, int tag) {
@@ -91,7 +94,7 @@ static bool expect_chunk(tw_proxy *self, channel *side, uint64_t address, int ra
 }
 
 static bool deliver_chunk(tw_proxy *self, const channel *side, uint64_t address) {
-    return self->is_direct || copy(self, address, (uintptr_t)side->staging, side->order.bytes);
+    return self->is_direct || copy(self, true, address, side->staging, side->order.bytes);
 }
 
 /* ---- Going out ---- */
@@ -107,7 +110,7 @@ static bool send_order(tw_proxy *self) {
     channel *out = &self->out;
     int64_t offset = (int64_t)request->remote - self->world->heaps[TW_BACKEND_CUDA].table[TW_WORLD_HEAP];
     out->order = (order){request->service, offset + self->done,
-                         tw_min((int64_t)request->bytes - self->done, CHUNK_BYTES), request->local};
+                         tw_min((int64_t)request->bytes - self->done, TW_CHUNK_BYTES), request->local};
     if (request->rank == self->world->rank) /* only a sum asks this */
         return apply_signal(self, out) && finish_request(self);
     out->phase = AWAITING_REPLY;
@@ -176,14 +179,13 @@ static bool advance(tw_proxy *self, channel *side) {
 bool tw_serve_gpu(tw_proxy *self) {
     if (self->error.status != TW_OK)
         return false;
-    tw_visit visit = {0};
-    bool has_worked = false;
-    if (tw_enter_device(self->gpu->driver, self->gpu->device, &visit, &self->error)) {
+    if (!self->has_entered) {
+        self->has_entered = tw_enter_device(self->gpu->driver, self->gpu->device, &(tw_visit){0}, &self->error);
         /* Or a graph that another thread is capturing would forbid these copies. The thread keeps the mode. */
         self->gpu->driver->exchange_capture_mode(&(int){TW_CAPTURE_RELAXED});
-        has_worked = advance(self, &self->out);
-        has_worked |= advance(self, &self->in);
     }
+    bool has_worked = self->has_entered && advance(self, &self->out);
+    has_worked |= self->has_entered && advance(self, &self->in);
     if (self->error.status != TW_OK)
         tw_raise_alarm(self->world, false, "the proxy of rank %d %s", self->world->rank, self->error.message);
     return has_worked;
@@ -201,16 +203,20 @@ tw_proxy *tw_open_proxy(tw_world *world, tw_gpu *gpu, tw_error *error) {
     }
     *self = (tw_proxy){.world = world, .gpu = gpu, .is_direct = tw_mpi_takes_device_memory(world->mpi)};
     int result = create_stream(&self->stream, NON_BLOCKING);
-    result = result ? result : gpu->driver->allocate_host((void **)&self->out.staging, 2 * (size_t)CHUNK_BYTES, 0);
-    if (!tw_driver_check(gpu->driver, result, "prepare the GPU for ranks on other nodes", error)) {
+    result = result ? result : gpu->driver->allocate_host((void **)&self->out.staging, 2 * (size_t)TW_CHUNK_BYTES, 0);
+    char *const *command = world->context->copier_command;
+    if (!tw_driver_check(gpu->driver, result, "prepare the GPU for ranks on other nodes", error) ||
+        (command && !tw_start_copier(&self->copier, command, gpu, gpu->segments[world->rank], error))) {
         tw_close_proxy(self);
         return NULL;
     }
-    self->in.staging = self->out.staging + CHUNK_BYTES;
+    self->in.staging = self->out.staging + TW_CHUNK_BYTES;
     return self;
 }
 
 void tw_close_proxy(tw_proxy *self) {
+    if (self)
+        tw_stop_copier(&self->copier);
     if (!self || self->out.messages.count || self->in.messages.count)
         return; /* after a failure, MPI may still use the buffers */
     int (*destroy_stream)(void *stream) = NULL;

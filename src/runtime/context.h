@@ -23,6 +23,7 @@ struct tw_context {
     char *_Atomic spare_ptxas;           /* a path to try last, from malloc; set at most once */
     struct tw_npu_library *_Atomic npu;
     char *_Atomic spare_ascend_compiler; /* as `spare_ptxas` */
+    char *const *copier_command;         /* see dist/copier.h; the host may set it before it joins a world */
 };
 
 tw_cpu_device *tw_context_cpu(tw_context *context, tw_error *error);

@@ -143,6 +143,10 @@ EXPORT status cuMemcpy(uint64_t to, uint64_t from, size_t size) {
 
 EXPORT status cuMemcpyAsync(uint64_t to, uint64_t from, size_t size, void *stream) {
     (void)stream;
+    if (number_from_environment("TILEWRIGHT_EMULATOR_COPIES_WAIT", 0)) {
+        pthread_rwlock_wrlock(&lock); /* which a launch holds until its kernel ends */
+        pthread_rwlock_unlock(&lock);
+    }
     return cuMemcpy(to, from, size);
 }
 

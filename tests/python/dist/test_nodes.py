@@ -57,6 +57,10 @@ def over_tcp():
     return ["--mca", "pml", "ob1", "--mca", "btl", "self,tcp,vader", "--mca", "osc", "^ucx,sm"] * is_open_mpi()
 
 
+def on_loopback():
+    return ["--mca", "btl_tcp_if_include", "lo", "--mca", "oob_tcp_if_include", "lo"] * is_open_mpi()
+
+
 @functools.cache
 def has_namespaces():
     probe = [*ISOLATE, "ip", "link", "add", "tw0", "type", "veth", "peer", "name", "tw1"]
@@ -69,7 +73,7 @@ def on_two_nodes(ranks, tmp_path):
         python = [sys.executable, ranks.path(program), *arguments]
         if not has_namespaces():
             near, far = (["-n", str(each), "env", f"TILEWRIGHT_NODE={node}", *python] for node in ("near", "far"))
-            return ranks.finish(ranks.spawn([*mpirun(), *near, ":", *far], **variables))
+            return ranks.finish(ranks.spawn([*mpirun(), *over_tcp(), *on_loopback(), *near, ":", *far], **variables))
         enter = tmp_path / "enter"
         enter.write_text(ENTER)
         enter.chmod(0o700)
@@ -105,7 +109,9 @@ def test_gets_and_barriers(on_two_nodes, target):
 
 @pytest.mark.targets("cuda")
 def test_heavy_traffic(on_two_nodes, target):
-    status, output = on_two_nodes(1, "traffic.py", TILEWRIGHT_DEVICE=target.name)
+    """Meanwhile the host is inside a call of the driver's that holds up the process's copies."""
+    settings = {"TILEWRIGHT_DEVICE": target.name, "TILEWRIGHT_EMULATOR_COPIES_WAIT": 1, "TILEWRIGHT_WAIT_TIMEOUT": 30}
+    status, output = on_two_nodes(1, "traffic.py", **settings)
     assert status == 0 and output.count("OK") == 4, output
 
 
