@@ -51,13 +51,14 @@ static void *pointer_to(uint64_t address) {
     return (tw_argument){.u64 = address}.pointer;
 }
 
-/* Between a channel's staging buffer and the GPU. The copier can reach only the heap. */
+/* Between a channel's staging buffer and the GPU. The copier can reach only the heap and the barriers' cells. */
 static bool copy(tw_proxy *self, bool writes, uint64_t address, char *staging, int64_t bytes) {
     uint64_t ends[] = {(uintptr_t)staging, address};
-    if (!self->copier.process || !tw_heap_holds(&self->world->heaps[TW_BACKEND_CUDA], address, (uint64_t)bytes))
+    uint64_t offset = address - self->gpu->segments[self->world->rank];
+    int64_t size = TW_GPU_HEAP_OFFSET + self->world->heaps[TW_BACKEND_CUDA].table[TW_WORLD_HEAP_BYTES];
+    if (!self->copier.process || offset > (uint64_t)size || (int64_t)offset + bytes > size)
         return tw_copy_and_wait(self->gpu->driver, ends[writes], ends[!writes], bytes, self->stream, &self->error);
-    int64_t offset = (int64_t)(address - self->gpu->segments[self->world->rank]);
-    return tw_ask_copier(&self->copier, writes, offset, staging, bytes, &self->error);
+    return tw_ask_copier(&self->copier, writes, (int64_t)offset, staging, bytes, &self->error);
 }
 
 static uint64_t address_of(const tw_proxy *self, const order *order) {

@@ -68,7 +68,10 @@ def has_namespaces():
 
 
 @pytest.fixture
-def on_two_nodes(ranks, tmp_path):
+def on_two_nodes(ranks, tmp_path, monkeypatch):
+    # As if the host were always in one of the driver's calls that hold up the process's copies.
+    monkeypatch.setenv("TILEWRIGHT_EMULATOR_COPIES_WAIT", "1")
+
     def run(each, program, *arguments, **variables):
         python = [sys.executable, ranks.path(program), *arguments]
         if not has_namespaces():
@@ -109,9 +112,7 @@ def test_gets_and_barriers(on_two_nodes, target):
 
 @pytest.mark.targets("cuda")
 def test_heavy_traffic(on_two_nodes, target):
-    """Meanwhile the host is inside a call of the driver's that holds up the process's copies."""
-    settings = {"TILEWRIGHT_DEVICE": target.name, "TILEWRIGHT_EMULATOR_COPIES_WAIT": 1, "TILEWRIGHT_WAIT_TIMEOUT": 30}
-    status, output = on_two_nodes(1, "traffic.py", **settings)
+    status, output = on_two_nodes(1, "traffic.py", TILEWRIGHT_DEVICE=target.name)
     assert status == 0 and output.count("OK") == 4, output
 
 
