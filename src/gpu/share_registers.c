@@ -46,7 +46,7 @@ static needs find_needs(const tw_gpu *gpu) {
         found.copies_by_threads |= (op->opcode == TW_OP_RING_ALLOC && !op->attributes.by_tma) ||
                                    (op->opcode == TW_OP_ASYNC_COPY && op->operands[TW_VIEW_OFFSETS]->type.rank);
         found.makes_calls |= op->opcode == TW_OP_EXTERN || op->opcode == TW_OP_PRINT || op->opcode == TW_OP_ASSERT ||
-                             (op->opcode == TW_OP_CALL && !gpu->target->expands_inline(op));
+                             (op->opcode == TW_OP_CALL && !gpu->target->expands_inline(op) && tw_is_in_producer(op));
     }
     return found;
 }

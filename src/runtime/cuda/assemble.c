@@ -2,7 +2,7 @@
  * can choose one:
  *
  *     load    The driver assembles the PTX as it loads it, and keeps the cubin in a cache of its own. The usual way.
- *     link    The driver's linker, which can add library functions, and hands back the cubin. It treats a kernel as
+ *     link    The driver's linker, which can add a user's library, and hands back the cubin. It treats a kernel as
  *             one unit among several, and so spends more registers and drops `setmaxnreg`.
  *     ptxas   The toolkit's program, for a machine with no driver. And since the driver loads one kernel at a time,
  *             it takes the place of `load` while another thread is assembling, if it is there and the driver accepts
@@ -200,10 +200,6 @@ static bool link_kernel(const tw_cuda_variant *self, int capability, tw_bytes *c
     return succeeded;
 }
 
-static bool needs_linking(const tw_cuda_variant *self) {
-    return self->library_source.data || next_library(self->base.kernel->function, NULL);
-}
-
 /* ---- ptxas ---- */
 
 /* The kernel's module with the library's functions in place of their declarations. Unlike linking this needs no
@@ -317,13 +313,15 @@ bool tw_assemble(tw_variant *variant, tw_bytes *image, tw_error *error) {
     int needed = release_needed(ptx.data);
     if (device >= 0 && chosen.method == BY_DEFAULT && needed > driver->version)
         return assemble_for_old_driver(variant, &chosen, needed, image, error);
-    if (needs_linking(self) && device >= 0 && driver->devices[device].capability == chosen.capability)
+    if (next_library(variant->kernel->function, NULL) && device >= 0 &&
+        driver->devices[device].capability == chosen.capability)
         return link_kernel(self, chosen.capability, image, error);
     if (chosen.method == BY_PTXAS)
         return run_ptxas(variant, &chosen, image, error);
     if (chosen.method == BY_DEFAULT && assemble_aside(variant, &chosen, image))
         return true;
-    if (chosen.method != BY_LINKING)
-        return tw_copy_bytes(image, ptx.data, ptx.size, error);
-    return link_kernel(self, chosen.capability, image, error);
+    if (chosen.method == BY_LINKING)
+        return link_kernel(self, chosen.capability, image, error);
+    return self->library_source.data ? merge_library(self, image, error)
+                                     : tw_copy_bytes(image, ptx.data, ptx.size, error);
 }

@@ -89,7 +89,7 @@ def test_dlpack_alone():
     assert x.tolist() == [1] * 128
 
 
-def test_library_functions_are_linked():
+def test_library_functions_are_found():
     @tw.jit
     def kernel(x):
         tl.store(x + tl.arange(0, 8), libdevice.lgamma(tl.load(x + tl.arange(0, 8))))
