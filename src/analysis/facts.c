@@ -254,6 +254,9 @@ static tw_facts facts_of_op(const tw_op *op, const tw_facts *all) {
     }
     for (int axis = 0; axis < type.rank; axis++)
         facts.run_divisor[axis] = (int32_t)tw_max(facts.run_divisor[axis], facts.divisor);
+    /* So a multiple of 512, plus an index below that, does not wrap. Smaller ranges never depend on hints. */
+    if (tw_is_signed(type) && facts.highest == INT32_MAX && facts.lowest >= 0)
+        facts.highest = tw_max(facts.lowest, facts.highest + 1 - facts.divisor);
     return facts;
 }
 

@@ -52,7 +52,7 @@ static tw_value *count_upward(tw_cursor *cursor, tw_value *low, tw_value *high, 
 
 /* The bounds of a range in the type that it is counted in, and the type of its index. */
 typedef struct range {
-    tw_value *start, *step, *trips;
+    tw_value *start, *stop, *step, *trips;
     tw_scalar index;
 } range;
 
@@ -78,7 +78,7 @@ static range count_range(tw_builder *builder, tw_value *start, tw_value *stop, t
                                    tw_emit_unary(cursor, TW_OP_ABS, step));
     trips = tw_emit_ternary(cursor, TW_OP_SELECT, tw_emit_with_integer(cursor, TW_OP_EQ, step, 0),
                             tw_constant(cursor->function, trips->type, 0), trips);
-    return (range){bounds[0], bounds[2], trips, type.scalar};
+    return (range){bounds[0], bounds[1], bounds[2], trips, type.scalar};
 }
 
 tw_value *tw_build_trip_count(tw_builder *builder, tw_value *start, tw_value *stop, tw_value *step) {
@@ -100,7 +100,15 @@ static tw_value *open_counted_loop(tw_builder *builder, range range, int stages)
     tw_value *trip = tw_add_argument(cursor->function, loop->regions[0], range.trips->type);
     tw_value *moved =
         tw_emit_binary(cursor, TW_OP_MUL, tw_emit_convert(cursor, trip, range.step->type.scalar), range.step);
-    return tw_emit_convert(cursor, tw_emit_binary(cursor, TW_OP_ADD, range.start, moved), range.index);
+    tw_value *index = tw_emit_binary(cursor, TW_OP_ADD, range.start, moved);
+    /* With a step that is not constant, as in a grid-stride loop, no analysis would see that the index keeps its sign.
+     */
+    if (range.step->kind != TW_VALUE_CONSTANT && tw_is_signed(index->type)) {
+        tw_value *holds =
+            tw_emit_binary(cursor, TW_OP_LE, tw_emit_binary(cursor, TW_OP_MIN, range.start, range.stop), index);
+        tw_emit_op(cursor, TW_OP_ASSUME, &holds, 1, NULL);
+    }
+    return tw_emit_convert(cursor, index, range.index);
 }
 
 bool tw_begin_for(tw_builder *builder, tw_value *start, tw_value *stop, tw_value *step, int stages,

@@ -290,6 +290,23 @@ def test_an_index_never_wraps(target, start, stop, step):
     assert out.tolist() == [sum(range(start, stop, step)) if step else 0] * 2
 
 
+@pytest.mark.parametrize(
+    ("start", "stop", "step"), [(2, 40, 7), (40, 2, -7), (20, -20, -7), (-20, 20, 7), (-3, -40, -5)]
+)
+def test_an_index_keeps_its_sign_under_a_run_time_step(target, start, stop, step):
+    @tw.jit
+    def kernel(out, stop, step, START: tl.constexpr):
+        negative = total = 0
+        for i in range(START, stop, step):
+            negative += i < 0
+            total += i % 4
+        tl.store(out + tl.arange(0, 2), tl.join(negative, total))
+
+    out, indices = np.ones(2, np.int32), np.arange(start, stop, step)
+    target.run(kernel, (1,), out, stop, step, start)
+    assert out.tolist() == [(indices < 0).sum(), np.fmod(indices, 4).sum()]
+
+
 def test_the_test_of_a_while_runs_once_a_trip(target):
     @tw.jit
     def kernel(counters):
