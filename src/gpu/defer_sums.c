@@ -10,9 +10,17 @@
 #include "gpu/queries.h"
 #include "passes/passes.h"
 
-typedef struct running_sum {
+enum { MOST_STEPS = 16 };
+
+/* A trip takes one step, or several once the loop is unrolled. They are listed from last to first. */
+typedef struct step {
     tw_op *add, *reduce;
-    tw_value *scale_or_null;
+    tw_value *scale_or_null, *before;
+} step;
+
+typedef struct running_sum {
+    step steps[MOST_STEPS];
+    int count;
 } running_sum;
 
 static bool is_exponential(const tw_value *value) {
@@ -29,23 +37,34 @@ static bool starts_at_zero(tw_carried carried) {
     return (*carried.initial)->kind == TW_VALUE_CONSTANT && (*carried.initial)->bits == 0;
 }
 
-static bool find_sum(const tw_op *loop, tw_carried carried, const int *uses, running_sum *found) {
-    tw_op *add = tw_defined_by(*carried.yielded, TW_OP_ADD);
-    if (!add || add->parent != loop->regions[0] || !tw_same_type(carried.argument->type, tw_scalar_type(TW_F32)) ||
-        uses[carried.argument->id] != 1 || uses[add->results[0]->id] != 1 || !starts_at_zero(carried))
+static bool find_step(const tw_op *loop, const tw_value *after, const int *uses, step *found) {
+    tw_op *add = tw_defined_by(after, TW_OP_ADD);
+    if (!add || add->parent != loop->regions[0] || uses[after->id] != 1)
         return false;
     int side = tw_defined_by(add->operands[0], TW_OP_REDUCE) ? 0 : 1;
-    tw_value *before = add->operands[1 - side];
-    *found = (running_sum){add, tw_defined_by(add->operands[side], TW_OP_REDUCE), NULL};
+    *found = (step){add, tw_defined_by(add->operands[side], TW_OP_REDUCE), NULL, add->operands[1 - side]};
     if (!found->reduce || found->reduce->parent != add->parent || uses[add->operands[side]->id] != 1 ||
         tw_simple_combiner(found->reduce) != TW_OP_ADD || !is_never_negative(found->reduce->operands[0]))
         return false;
-    const tw_op *product = tw_defined_by(before, TW_OP_MUL);
-    if (!product || uses[before->id] != 1)
-        return before == carried.argument;
-    found->scale_or_null = product->operands[product->operands[0] == carried.argument];
-    return product->operands[product->operands[0] != carried.argument] == carried.argument &&
-           is_exponential(found->scale_or_null);
+    const tw_op *product = tw_defined_by(found->before, TW_OP_MUL);
+    if (!product || uses[found->before->id] != 1)
+        return true;
+    side = is_exponential(product->operands[0]) ? 0 : 1;
+    found->scale_or_null = product->operands[side];
+    found->before = product->operands[1 - side];
+    return is_exponential(found->scale_or_null);
+}
+
+static bool find_sum(const tw_op *loop, tw_carried carried, const int *uses, int32_t threads, running_sum *sum) {
+    if (!tw_same_type(carried.argument->type, tw_scalar_type(TW_F32)) || uses[carried.argument->id] != 1 ||
+        !starts_at_zero(carried))
+        return false;
+    sum->count = 0;
+    for (const tw_value *value = *carried.yielded; value != carried.argument; value = sum->steps[sum->count++].before)
+        if (sum->count == MOST_STEPS || !find_step(loop, value, uses, &sum->steps[sum->count]) ||
+            sum->steps[sum->count].reduce->operands[0]->type.shape[0] < threads)
+            return false;
+    return sum->count;
 }
 
 /* How many neighbouring elements a thread is likely to hold: a vector of the narrowest tile that the loop loads. */
@@ -68,22 +87,29 @@ static tw_value *sum_along(tw_cursor *cursor, const tw_op *model, tw_value *tile
     return copy->results[0];
 }
 
-static void defer(tw_function *function, tw_op *loop, int index, running_sum sum, int32_t threads) {
-    tw_value *row = sum.reduce->operands[0];
-    int32_t length = row->type.shape[0], run = (int32_t)tw_min(run_in(loop, length), length / threads);
-    tw_type type = tw_tile_type(row->type, &threads, 1);
-    tw_cursor before = tw_cursor_before(function, loop), inside = tw_cursor_before(function, sum.add),
-              after = tw_cursor_before(function, loop->next);
+static tw_value *add_shares(tw_function *function, tw_value *parts, step taken) {
+    tw_cursor cursor = tw_cursor_before(function, taken.add);
+    tw_value *row = taken.reduce->operands[0];
+    int32_t length = row->type.shape[0], threads = parts->type.shape[0];
+    int32_t run = (int32_t)tw_min(run_in(taken.add->parent->owner, length), length / threads);
+    if (taken.scale_or_null)
+        parts = tw_emit_binary(&cursor, TW_OP_MUL, parts, taken.scale_or_null);
+    tw_type split = tw_tile_type(row->type, (int32_t[]){length / threads / run, threads, run}, 3);
+    tw_value *shares = tw_emit(&cursor, TW_OP_RESHAPE, split, &row, 1, NULL);
+    shares = sum_along(&cursor, taken.reduce, sum_along(&cursor, taken.reduce, shares, 2), 0);
+    return tw_emit_binary(&cursor, TW_OP_ADD, parts, shares);
+}
+
+static void defer(tw_function *function, tw_op *loop, int index, const running_sum *sum, int32_t threads) {
     tw_carried old = tw_carried_by(loop, index);
+    tw_type type = tw_tile_type(old.argument->type, &threads, 1);
+    tw_cursor before = tw_cursor_before(function, loop), after = tw_cursor_before(function, loop->next);
     tw_add_operand(function, loop, tw_emit(&before, TW_OP_BROADCAST, type, old.initial, 1, NULL));
     tw_value *parts = tw_add_argument(function, loop->regions[0], type);
-    if (sum.scale_or_null)
-        parts = tw_emit_binary(&inside, TW_OP_MUL, parts, sum.scale_or_null);
-    tw_value *shares = tw_emit(&inside, TW_OP_RESHAPE,
-                               tw_tile_type(type, (int32_t[]){length / threads / run, threads, run}, 3), &row, 1, NULL);
-    shares = sum_along(&inside, sum.reduce, sum_along(&inside, sum.reduce, shares, 2), 0);
-    tw_add_operand(function, loop->regions[0]->last, tw_emit_binary(&inside, TW_OP_ADD, parts, shares));
-    tw_replace(old.result, sum_along(&after, sum.reduce, tw_add_result(function, loop, type), 0));
+    for (int position = sum->count - 1; position >= 0; position--)
+        parts = add_shares(function, parts, sum->steps[position]);
+    tw_add_operand(function, loop->regions[0]->last, parts);
+    tw_replace(old.result, sum_along(&after, sum->steps[0].reduce, tw_add_result(function, loop, type), 0));
     tw_apply_replacements(function);
 }
 
@@ -100,10 +126,9 @@ void tw_defer_sums(tw_gpu *gpu) {
         tw_op *loop = loops.items[position];
         for (int index = 0, count = loop->result_count; index < count; index++) {
             running_sum sum;
-            if (!find_sum(loop, tw_carried_by(loop, index), uses, &sum) ||
-                sum.reduce->operands[0]->type.shape[0] < threads)
+            if (!find_sum(loop, tw_carried_by(loop, index), uses, threads, &sum))
                 continue;
-            defer(function, loop, index, sum, threads);
+            defer(function, loop, index, &sum, threads);
             uses = tw_count_uses(function);
             has_changed = true;
         }

@@ -6,21 +6,25 @@
 #include "gpu/motion.h"
 #include "passes/passes.h"
 
-enum { SMALLEST_BYTES = 2048, LARGE_BYTES = 32768, MOST_PREFETCHES = 32, FEW_PROGRAMS = 768 };
+enum {
+    SMALLEST_BYTES = 2048,
+    LARGE_BYTES = 32768,
+    MOST_PREFETCHES = 32,
+    FEW_PROGRAMS = 768,
+    MOST_BYTES_AHEAD = 10 << 20 /* in the whole grid */
+};
 
-static void prefetch_after(const tw_gpu *gpu, tw_op *load, const tw_op *loop, tw_value *is_grid_small) {
-    tw_function *function = gpu->function;
-    tw_cursor cursor = tw_cursor_before(function, load->next);
-    tw_value *next = tw_emit_with_integer(&cursor, TW_OP_ADD, loop->regions[0]->arguments.items[0], 1);
-    tw_op *prefetch = tw_copy_for_trip(&cursor, load, load, loop, next);
+/* A tile that turns out not to be regular is left out. */
+static void add_prefetch(const tw_gpu *gpu, tw_cursor cursor, tw_op *load, tw_value *next) {
+    tw_op *prefetch = tw_copy_for_trip(&cursor, load, load, load->parent->owner, next);
     prefetch->opcode = TW_OP_PREFETCH;
     prefetch->result_count = 0;
-    cursor.before = prefetch;
+    prefetch->operands[TW_VIEW_OFFSETS] = tw_integer_constant(gpu->function, TW_I32, 0);
     tw_view view = tw_view_of(prefetch);
-    tw_value *exists = tw_emit_binary(&cursor, TW_OP_LT, next, loop->operands[0]);
-    exists = tw_emit_binary(&cursor, TW_OP_AND, exists, is_grid_small);
-    prefetch->operands[TW_VIEW_AXES + 2] =
-        tw_emit_ternary(&cursor, TW_OP_SELECT, exists, view.end[0], tw_integer_constant(function, TW_I32, 0));
+    cursor.before = prefetch;
+    prefetch->operands[TW_VIEW_AXES + 2] = tw_emit_ternary(&cursor, TW_OP_SELECT, view.regular, view.end[0],
+                                                           tw_integer_constant(gpu->function, TW_I32, 0));
+    prefetch->operands[TW_VIEW_REGULAR] = tw_integer_constant(gpu->function, TW_BOOL, 1);
     int line = TW_LINE_BYTES / tw_element_bytes(view.type);
     tw_layout layout = tw_layout_of_runs(view.type, load->attributes.axis, line, tw_consumer_threads(gpu));
     prefetch->attributes = (tw_attributes){.axis = load->attributes.axis, .vector = line};
@@ -29,14 +33,13 @@ static void prefetch_after(const tw_gpu *gpu, tw_op *load, const tw_op *loop, tw
 
 static bool can_prefetch(tw_function *function, const tw_op *op) {
     const tw_op *loop = op->parent->owner;
-    if (op->opcode != TW_OP_VIEW_LOAD || !op->results[0]->type.rank || tw_is_volatile(op) || !loop ||
-        loop->opcode != TW_OP_FOR)
+    if (op->opcode != TW_OP_VIEW_LOAD || !op->results[0]->type.rank || tw_is_volatile(op))
         return false;
     tw_view view = tw_view_of(op);
     int axis = op->attributes.axis;
     return tw_is_integer_constant(view.stride[axis], 1) &&
            view.type.shape[axis] * tw_element_bytes(view.type) >= TW_LINE_BYTES &&
-           tw_value_is_inside(view.base, loop) && !view.offsets->type.rank && !view.mask->type.rank &&
+           tw_value_is_inside(view.base, loop) && !tw_is_integer_constant(view.regular, 0) && !view.mask->type.rank &&
            tw_follows_from_trip(function, op, loop);
 }
 
@@ -46,8 +49,7 @@ static bool is_large(const tw_op *load) {
     return bytes >= (tw_touches_memory(load->parent->owner, TW_OP_WRITES) ? SMALLEST_BYTES : LARGE_BYTES);
 }
 
-/* A large grid has other blocks to fill the wait, and its prefetches would evict one another. */
-static tw_value *build_grid_test(tw_function *function) {
+static tw_value *build_program_count(tw_function *function) {
     tw_cursor cursor = tw_cursor_before(function, tw_after_rings(function));
     tw_value *programs = tw_integer_constant(function, TW_I64, 1);
     for (int axis = 0; axis < 3; axis++) {
@@ -55,24 +57,42 @@ static tw_value *build_grid_test(tw_function *function) {
             tw_emit(&cursor, TW_OP_PROGRAM_COUNT, tw_scalar_type(TW_I32), NULL, 0, &(tw_attributes){.axis = axis});
         programs = tw_emit_binary(&cursor, TW_OP_MUL, programs, tw_emit_convert(&cursor, count, TW_I64));
     }
-    return tw_emit_with_integer(&cursor, TW_OP_LE, programs, FEW_PROGRAMS);
+    return programs;
+}
+
+/* A large grid has other blocks to fill the wait, and its prefetches would evict one another. One branch after the
+ * loads holds all of a trip's prefetches, so that such a grid pays for none of them. */
+static void prefetch_next_trip(const tw_gpu *gpu, tw_op *const *loads, int count) {
+    const tw_op *loop = loads[0]->parent->owner;
+    int64_t bytes = 0;
+    for (int i = 0; i < count; i++)
+        bytes += tw_bytes_in_memory(loads[i]->results[0]->type);
+    int64_t most_programs = tw_min(FEW_PROGRAMS, MOST_BYTES_AHEAD / bytes);
+    tw_cursor cursor = tw_cursor_before(gpu->function, loads[count - 1]->next), inside;
+    tw_value *is_grid_small =
+        tw_emit_with_integer(&cursor, TW_OP_LE, build_program_count(gpu->function), most_programs);
+    tw_value *next = tw_emit_with_integer(&cursor, TW_OP_ADD, loop->regions[0]->arguments.items[0], 1);
+    tw_value *exists = tw_emit_binary(&cursor, TW_OP_LT, next, loop->operands[0]);
+    tw_build_if(&cursor, tw_emit_binary(&cursor, TW_OP_AND, exists, is_grid_small), &inside);
+    for (int i = 0; i < count; i++)
+        add_prefetch(gpu, inside, loads[i], next);
 }
 
 void tw_add_prefetches(tw_gpu *gpu) {
-    int count = 0;
-    tw_value *is_grid_small = NULL;
+    int total = 0;
     if (tw_roles_of(gpu->function))
         return;
-    int prefetching = -1; /* the id of a loop. A small load that follows a large one would be its only wait */
-    TW_WALK (op, gpu->function->body) {
-        if (count < MOST_PREFETCHES && can_prefetch(gpu->function, op) &&
-            (op->parent->owner->id == prefetching || is_large(op))) {
-            prefetching = op->parent->owner->id;
-            is_grid_small = is_grid_small ? is_grid_small : build_grid_test(gpu->function);
-            prefetch_after(gpu, op, op->parent->owner, is_grid_small);
-            count++;
-        }
+    TW_WALK (loop, gpu->function->body) {
+        tw_op *loads[MOST_PREFETCHES];
+        int count = 0;
+        /* A small load that follows a large one would be the trip's only wait. */
+        for (tw_op *op = loop->opcode == TW_OP_FOR ? loop->regions[0]->first : NULL; op; op = op->next)
+            if (total + count < MOST_PREFETCHES && can_prefetch(gpu->function, op) && (count || is_large(op)))
+                loads[count++] = op;
+        if (count)
+            prefetch_next_trip(gpu, loads, count);
+        total += count;
     }
-    if (count)
+    if (total)
         tw_remove_dead_code(gpu->function);
 }

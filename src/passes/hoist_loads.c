@@ -112,17 +112,27 @@ static bool is_obstacle(const tw_op *op) {
            op->opcode == TW_OP_HISTOGRAM;
 }
 
+/* Such a branch often waits for a load, and meanwhile nothing else keeps memory busy. */
+static bool is_scalar_branch(const tw_op *op) {
+    for (int side = 0; side < 2 && op->opcode == TW_OP_IF; side++)
+        TW_WALK (nested, op->regions[side])
+            if (tw_is_loop(nested) || tw_op_has(nested, TW_OP_WRITES) ||
+                (nested->result_count && nested->results[0]->type.rank))
+                return false;
+    return op->opcode == TW_OP_IF;
+}
+
 static void hoist(hoister *self, tw_op *load) {
     int registers = tw_registers_of(&self->pressure, load->results[0]), distance = 0;
     if (is_left_to_staging(self, load))
         return;
     tw_op *target = NULL;
     need_operands(self, load, load);
-    for (tw_op *op = load->previous; op && registers <= LARGEST_LOAD && ++distance <= FURTHEST; op = op->previous) {
+    for (tw_op *op = load->previous; op && ++distance <= FURTHEST; op = op->previous) {
         if (!is_needed(self, load, op)) {
             if (!is_obstacle(op) && !self->held_back[op->id])
                 continue;
-            if (!can_cross(self, load, registers, op))
+            if (!can_cross(self, load, registers, op) || (registers > LARGEST_LOAD && !is_scalar_branch(op)))
                 break;
             target = op;
             continue;

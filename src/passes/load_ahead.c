@@ -16,10 +16,10 @@
 #include "passes/passes.h"
 
 enum {
-    AHEAD_REGISTERS = 48,       /* that loading ahead may add to each thread */
-    SMALL_TRIP_BYTES = 16,      /* for each thread; larger trips keep memory busy as they are */
-    LARGEST_BATCH = 16,         /* in trips */
-    BATCH_INSTRUCTIONS = 512,   /* in the batches of all loops together, which bounds the time to assemble them */
+    AHEAD_REGISTERS = 48,     /* that loading ahead may add to each thread */
+    SMALL_TRIP_BYTES = 32,    /* for each thread, or half that of gathers; larger trips keep memory busy as they are */
+    LARGEST_BATCH = 16,       /* in trips */
+    BATCH_INSTRUCTIONS = 512, /* in the batches of all loops together, which bounds the time to assemble them */
     ASKED_INSTRUCTIONS = 16384, /* the same, where the program asks for a depth or an unrolling */
     SPARE_REGISTERS = 16,       /* kept below the limit, since the pressure is only an estimate */
     EXCHANGE_INSTRUCTIONS = 96, /* as long as the threads of a reduction or a scan take to combine their parts */
@@ -133,6 +133,7 @@ static void choose_loads(chooser *self) {
 typedef struct trip_cost {
     int64_t instructions, bytes, registers; /* the registers are those of the loads made ahead */
     int load_count;
+    bool has_gather;
 } trip_cost;
 
 static trip_cost cost_of_trip(const chooser *self) {
@@ -150,6 +151,8 @@ static trip_cost cost_of_trip(const chooser *self) {
             tw_type type = op->operands[TW_VIEW_VALUE]->type;
             cost.bytes += tw_bytes_in_memory(type) / self->threads;
             cost.load_count++;
+            cost.has_gather |= op->operands[TW_VIEW_OFFSETS]->type.rank &&
+                               tw_value_is_inside(op->operands[TW_VIEW_OFFSETS], self->plan.loop);
         }
     }
     for (int index = 0; index < self->plan.loads.count; index++)
@@ -177,7 +180,7 @@ static int choose_distance(const chooser *self, trip_cost cost) {
     int64_t most_trips = self->facts[loop->operands[0]->id].highest, distance = 0;
     if (!self->plan.loads.count || loop->attributes.stages == 1 || most_trips < 2)
         return 0;
-    if (cost.bytes <= SMALL_TRIP_BYTES) {
+    if (cost.bytes <= (cost.has_gather ? SMALL_TRIP_BYTES / 2 : SMALL_TRIP_BYTES)) {
         /* While some load still waits on every trip, a longer distance gains nothing. */
         int64_t useful = cost.load_count > self->plan.loads.count ? 1 : most_trips;
         for (int size = 1; size <= useful && fits(self, cost, size, false); size *= 2)

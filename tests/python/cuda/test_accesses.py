@@ -77,15 +77,15 @@ def test_runs_of_equal_addresses_are_loaded_once(target):
 def test_a_loop_prefetches_the_next_trip_into_l2(target):
     @tilewright.jit
     def kernel(x, out, n):
-        for start in range(0, n, 1024):
-            i = start + tl.arange(0, 1024)
+        for start in range(0, n, 4096):
+            i = start + tl.arange(0, 4096)
             tl.store(out + i, tl.load(x + i) + 1)
 
-    x, out = np.arange(4096, dtype=np.int32), np.zeros(4096, np.int32)
-    target.run(kernel, (1,), x, out, 4096)
+    x, out = np.arange(16384, dtype=np.int32), np.zeros(16384, np.int32)
+    target.run(kernel, (1,), x, out, len(x))
     np.testing.assert_array_equal(out, x + 1)
     if executed := target.executed():
-        assert executed["prefetch.L2"] == x[1024:].nbytes // 128
+        assert executed["prefetch.L2"] == x[4096:].nbytes // 128
 
 
 @pytest.mark.architectures(80, 90)

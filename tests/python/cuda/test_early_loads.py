@@ -141,16 +141,16 @@ def test_an_index_that_wraps_inside_a_batch(target):
     assert out.tolist() == [9] * 3 + [7] * 17
 
 
-@pytest.mark.parametrize(("stages", "loads"), [(None, 0), (1, 0), (2, 2), (4, 6)])
+@pytest.mark.parametrize(("stages", "loads"), [(None, 0), (1, 0), (2, 4), (4, 12)])
 def test_num_stages_loads_larger_tiles_ahead(target, stages, loads):
     @tilewright.jit
     def kernel(x, out, trips, STAGES: tl.constexpr):
-        j = tl.arange(0, 1024)
-        total = tl.zeros([1024], tl.int32)
+        j = tl.arange(0, 2048)
+        total = tl.zeros([2048], tl.int32)
         for trip in tl.range(trips, num_stages=STAGES):
-            total = total * 3 + tl.load(x + trip * 1024 + j)
+            total = total * 3 + tl.load(x + trip * 2048 + j)
         tl.store(out + j, total)
 
-    x, out = numbers(8, 1024), numbers(1024)
+    x, out = numbers(8, 2048), numbers(2048)
     assert longest_run_of_loads(launch(target, kernel, x, out, 8, stages)) == loads
     np.testing.assert_array_equal(out, 3 ** np.arange(7, -1, -1) @ x)
