@@ -1,6 +1,7 @@
 /* choose_warps.c: decide how many warps compute. `num_warps` is the user's guess, and is kept unless it is clearly off.
  *
- * It is raised when a thread could only spill: a 256x256 tile on 4 warps would be 512 elements a thread.
+ * It is raised when a thread could only spill: a 256x256 tile on 4 warps would be 512 elements a thread. Large tiles
+ * with no dot get more threads too, since such programs are often too few to fill the GPU.
  *
  * It is lowered when warps would only repeat one another's work, or would split a small dot and meet at a barrier after
  * each. It is also lowered in a short program until each thread has whole vectors to load. Such programs come in large
@@ -15,6 +16,7 @@
 enum {
     FEWEST_ELEMENTS_BITS = 3, /* or half as many in a loop whose threads need not meet on each trip */
     FEWEST_COMBINED_BITS = 4, /* where there is little to do but reduce or scan them */
+    AMPLE_ELEMENTS_BITS = 5,  /* with no dot, more threads serve better than more than these */
     MOST_ELEMENTS_BITS = 8,
     FEWEST_SUMS_BITS = 3,    /* of the smallest dot */
     AMPLE_SUMS_BITS = 6,     /* of the largest dot: threads are never taken away beyond this */
@@ -26,16 +28,17 @@ enum {
     CALM_REGISTERS = 160, /* beyond which fewer threads would leave too few warps resident */
     WARPGROUP_BITS = 7,
     WARPGROUP_DOT_BITS = 12,
-    SHORT_LOOP = 64, /* trips */
-    LITTLE_WORK = 48 /* ops on each element */
+    SHORT_LOOP = 64,  /* trips */
+    LITTLE_WORK = 48, /* ops on each element */
+    MUCH_SCALAR_WORK = 25
 };
 
 /* What a kernel is like. Sizes are powers of two. */
 typedef struct survey {
     int64_t largest_tile, largest_dot, smallest_dot;
-    int work;
+    int work, scalar_work;
     bool has_loop, has_long_loop, combines, is_recurrent, is_fixed;
-    bool has_no_staged_dot, has_grid, combines_in_loop;
+    bool has_no_staged_dot, has_grid, combines_in_loop, combines_rows_in_loop;
 } survey;
 
 /* Inline assembly may ask which thread it is, and a rank's copy is as quick as it has threads. */
@@ -70,9 +73,11 @@ static survey take_survey(tw_function *function) {
             found.has_long_loop |= op->opcode != TW_OP_FOR || facts[op->operands[0]->id].highest > SHORT_LOOP;
         }
         found.work += bits && tw_op_has(op, TW_OP_IS_ELEMENTWISE);
+        found.scalar_work += !bits;
         bool combines = op->opcode == TW_OP_REDUCE || op->opcode == TW_OP_SCAN;
         found.combines |= combines;
         found.combines_in_loop |= combines && tw_enclosing_loop(op);
+        found.combines_rows_in_loop |= combines && op->operands[0]->type.rank > 1 && tw_enclosing_loop(op);
         found.has_grid |= op->opcode == TW_OP_PROGRAM_ID;
         found.is_fixed |= depends_on_threads(op);
     }
@@ -86,10 +91,21 @@ static int64_t most_useful_bits(const survey *kernel, int lane_bits) {
     if (kernel->has_long_loop || !kernel->has_grid)
         return kernel->largest_tile;
     int64_t bits = kernel->largest_tile - FEWEST_ELEMENTS_BITS + (kernel->has_loop && !kernel->combines_in_loop);
-    /* Two warps give way to one, since only programs of one warp can share a block. */
-    if (!kernel->has_loop && kernel->work <= LITTLE_WORK && (kernel->combines || bits == lane_bits + 1))
+    /* Two warps give way to one, since only programs of one warp can share a block. Every warp repeats the scalars. */
+    if (!kernel->has_loop && kernel->work <= LITTLE_WORK &&
+        (kernel->combines || bits == lane_bits + 1 || kernel->scalar_work >= MUCH_SCALAR_WORK))
         bits = kernel->largest_tile - FEWEST_COMBINED_BITS;
     return bits;
+}
+
+/* The work after such a loop goes through its sums a few at a time, which the estimate does not see. More threads
+ * would cost the second block of the multiprocessor, whose dots hide that work. */
+static int peak_in_loops_of_dots(const tw_function *function, const tw_pressure *pressure) {
+    int64_t peak = 0;
+    TW_WALK (op, function->body)
+        if (op->opcode == TW_OP_DOT)
+            peak = tw_max(peak, tw_enclosing_loop(op) ? pressure->live[tw_enclosing_loop(op)->id] : pressure->peak);
+    return peak ? (int)peak : pressure->peak;
 }
 
 static bool needs_more(const tw_gpu *gpu, const survey *kernel, int64_t bits, int64_t asked) {
@@ -99,7 +115,9 @@ static bool needs_more(const tw_gpu *gpu, const survey *kernel, int64_t bits, in
         return false;
     bool is_cheap =
         kernel->largest_dot ? kernel->largest_dot >= WARPGROUP_DOT_BITS && bits < WARPGROUP_BITS : bits < asked;
-    return tw_estimate_pressure(gpu->function, 1 << bits).peak > (is_cheap ? CALM_REGISTERS : target->thread_registers);
+    tw_pressure pressure = tw_estimate_pressure(gpu->function, 1 << bits);
+    int peak = bits >= WARPGROUP_BITS ? peak_in_loops_of_dots(gpu->function, &pressure) : pressure.peak;
+    return peak > (is_cheap ? CALM_REGISTERS : target->thread_registers);
 }
 
 void tw_choose_warps(tw_gpu *gpu) {
@@ -107,6 +125,11 @@ void tw_choose_warps(tw_gpu *gpu) {
     survey kernel = take_survey(gpu->function);
     int64_t asked = tw_consumer_threads(gpu).bits;
     int64_t bits = kernel.is_fixed ? asked : tw_min(asked, most_useful_bits(&kernel, target->lane_bits));
+    /* With no producer to hide behind, the threads must hold a dot's factors on their way to shared memory. */
+    if (kernel.largest_dot && !kernel.has_long_loop)
+        bits = tw_max(bits, tw_min(asked, kernel.largest_tile - AMPLE_SUMS_BITS));
+    if (!kernel.largest_dot && !kernel.is_fixed && !kernel.combines_rows_in_loop)
+        bits = tw_max(bits, tw_min(FULL_THREAD_BITS, kernel.largest_tile - AMPLE_ELEMENTS_BITS));
     bits = tw_max(bits, tw_min(kernel.largest_dot - MOST_SUMS_BITS, FULL_THREAD_BITS));
     bits = tw_max(bits, tw_max(kernel.largest_tile - MOST_ELEMENTS_BITS, target->lane_bits));
     while (!kernel.is_fixed && bits < tw_max(asked, FULL_THREAD_BITS) && needs_more(gpu, &kernel, bits, asked))
