@@ -7,6 +7,7 @@ The share of the transfer that is hidden is (copy + GEMM - overlapped) / copy, w
 
 from __future__ import annotations
 
+import itertools
 import statistics
 from collections.abc import Callable
 from typing import Any
@@ -22,46 +23,48 @@ M, N, K, CHUNK_ROWS, ROUNDS = 8192, 16384, 4096, 512, 15
 BLOCK_M, BLOCK_N, BLOCK_K = 128, 256, 64
 
 
-@tilewright.jit
+@tilewright.jit(do_not_specialize=["delivery"])
 def gemm(
-    a, b, c, ready, N, K,
+    a, b, c, ready, delivery, M, N, K,
     CHUNK_ROWS: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
-    chunk = tl.program_id(2)
-    rows = chunk * CHUNK_ROWS + tl.program_id(0) * BLOCK_M + tl.arange(0, BLOCK_M)
-    columns, depths = tl.program_id(1) * BLOCK_N + tl.arange(0, BLOCK_N), tl.arange(0, BLOCK_K)
-    if ready is not None:
-        a = dl.consume_token(a, dl.wait(ready + chunk, 1, "gpu", "acquire"))
-    sums = tl.zeros((BLOCK_M, BLOCK_N), tl.float32)
-    for k in range(0, K, BLOCK_K):
-        left = tl.load(a + rows[:, None] * K + k + depths[None, :])
-        sums = tl.dot(left, tl.load(b + (k + depths[:, None]) * N + columns[None, :]), sums)
-    tl.store(c + rows[:, None] * N + columns[None, :], sums)
+    """Persistent, as Triton-distributed's are. A chunk's signal holds the number of its last delivery."""
+    down, across, depths = CHUNK_ROWS // BLOCK_M, N // BLOCK_N, tl.arange(0, BLOCK_K)
+    for tile in range(tl.program_id(0), M // BLOCK_M * across, tl.num_programs(0)):
+        chunk = tile // (down * across)
+        rows = chunk * CHUNK_ROWS + tile % down * BLOCK_M + tl.arange(0, BLOCK_M)
+        columns = tile // down % across * BLOCK_N + tl.arange(0, BLOCK_N)
+        arrived = a if ready is None else dl.consume_token(a, dl.wait(ready + chunk, 1, "gpu", "acquire", delivery))
+        sums = tl.zeros((BLOCK_M, BLOCK_N), tl.float32)
+        for k in range(0, K, BLOCK_K):
+            left = tl.load(arrived + rows[:, None] * K + k + depths[None, :])
+            sums = tl.dot(left, tl.load(b + (k + depths[:, None]) * N + columns[None, :]), sums)
+        tl.store(c + rows[:, None] * N + columns[None, :], sums)
 
 
 def main() -> None:
     source = torch.randn(M, K).half().pin_memory()
     a, b = torch.empty(M, K, dtype=torch.half, device="cuda"), torch.randn(K, N, device="cuda").half()
     c, expected = torch.empty(M, N, dtype=torch.half, device="cuda"), source.cuda() @ b
-    ready, courier = torch.ones(M // CHUNK_ROWS, dtype=torch.int32, device="cuda"), torch.cuda.Stream()
+    ready, courier = torch.zeros(M // CHUNK_ROWS, dtype=torch.int32, device="cuda"), torch.cuda.Stream()
     chunks = list(zip(a.split(CHUNK_ROWS), source.split(CHUNK_ROWS), ready.split(1), strict=True))
+    grid, deliveries = (torch.cuda.get_device_properties().multi_processor_count,), itertools.count(1)
 
-    def multiply(signals: Any) -> None:
-        grid = (CHUNK_ROWS // BLOCK_M, N // BLOCK_N, M // CHUNK_ROWS)
-        gemm[grid](a, b, c, signals, N, K, CHUNK_ROWS, BLOCK_M, BLOCK_N, BLOCK_K, num_warps=8, num_stages=4)
+    def multiply(signals: Any, delivery: int = 0) -> None:
+        sizes = M, N, K, CHUNK_ROWS, BLOCK_M, BLOCK_N, BLOCK_K
+        gemm[grid](a, b, c, signals, delivery, *sizes, num_warps=8, num_stages=4)
 
-    def deliver(some: list[Any]) -> None:
+    def deliver(some: list[Any], delivery: int) -> None:
         with torch.cuda.stream(courier):
             for to, rows, signal in some:
                 to.copy_(rows, non_blocking=True)
-                set_signal(signal, 1, courier)
+                set_signal(signal, delivery, courier)
 
     def overlap() -> None:
-        ready.zero_()
-        courier.wait_stream(torch.cuda.current_stream())
-        deliver(chunks[:1])
-        multiply(ready)  # now, or it would start only when the host had queued every copy
-        deliver(chunks[1:])
+        delivery = next(deliveries)
+        deliver(chunks[:1], delivery)
+        multiply(ready, delivery)  # now, or it would start only when the host had queued every copy
+        deliver(chunks[1:], delivery)
 
     contenders: dict[str, Callable[[], Any]] = {
         "overlapped": overlap,
@@ -77,6 +80,7 @@ def main() -> None:
             if name == "GEMM alone":
                 a.copy_(source)
             start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+            torch.cuda.synchronize()
             start.record()
             call()
             end.record()
