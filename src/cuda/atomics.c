@@ -1,4 +1,4 @@
-/* atomics.c: atomic operations on global memory. All are relaxed: gpu/insert_fences.c has added what orders them. */
+/* atomics.c: atomic operations on global memory. gpu/insert_fences.c has added what orders them. */
 #include <inttypes.h>
 
 #include "cuda/emitter.h"
@@ -67,6 +67,12 @@ static void emulate(tw_emitter *self, const tw_op *op, tw_register live, tw_regi
     tw_place_label(ptx, done);
 }
 
+static const char *ordering_of(const tw_op *op) {
+    bool releases = tw_releases(op) && op->previous && op->previous->attributes.by_atomic;
+    bool acquires = tw_acquires(op) && op->next->attributes.by_atomic;
+    return releases ? acquires ? "acq_rel" : "release" : acquires ? "acquire" : "relaxed";
+}
+
 void tw_emit_atomic(tw_emitter *self, const tw_op *op) {
     tw_ptx *ptx = self->ptx;
     tw_addresses addresses = tw_address_view(self, op);
@@ -74,7 +80,7 @@ void tw_emit_atomic(tw_emitter *self, const tw_op *op) {
     tw_register acts = tw_is_first_holder(self, &values.layout);
     uint32_t run_mask = tw_vector_mask(op, op->attributes.vector, &values.layout);
     int length = 1 << __builtin_popcount(run_mask), kind = op->attributes.atomic;
-    const char *form = native_form(self, op, length);
+    const char *form = native_form(self, op, length), *ordering = ordering_of(op);
     tw_tile expectations =
         kind == TW_ATOMIC_COMPARE_EXCHANGE ? tw_tile_of(self, addresses.view.expected) : (tw_tile){0};
     TW_EACH_SUBSET (index, values.register_mask & ~run_mask) {
@@ -89,10 +95,10 @@ void tw_emit_atomic(tw_emitter *self, const tw_op *op) {
             emulate(self, op, live, tw_compute(ptx, 64, "add.s64 %s, %" PRId64, address, constant), given.text,
                     expected, found.text);
         else if (!op->result_count && kind < TW_ATOMIC_EXCHANGE)
-            tw_put_if(ptx, live, "red.relaxed.%s.global.%s [%s+%" PRId64 "], %s", tw_scope_name(op), form, address,
+            tw_put_if(ptx, live, "red.%s.%s.global.%s [%s+%" PRId64 "], %s", ordering, tw_scope_name(op), form, address,
                       constant, given.text);
         else
-            tw_put_if(ptx, live, "atom.relaxed.%s.global.%s %s, [%s+%" PRId64 "], %s%s%s", tw_scope_name(op), form,
+            tw_put_if(ptx, live, "atom.%s.%s.global.%s %s, [%s+%" PRId64 "], %s%s%s", ordering, tw_scope_name(op), form,
                       found.text, address, constant, expected ? expected : "", expected ? ", " : "", given.text);
         if (op->result_count)
             tw_unpack_run(self, &old, index, run_mask, &found);

@@ -20,6 +20,8 @@ static void emit_barrier(tw_emitter *self, const tw_op *op) {
 }
 
 static void emit_fence(tw_emitter *self, const tw_op *op) {
+    if (op->attributes.by_atomic)
+        return;
     if (op->attributes.fence == TW_FENCE_MEMORY)
         tw_put_if(self->ptx, tw_lacks_bits(self, (uint32_t)op->attributes.skipped), "fence.acq_rel.%s",
                   tw_scope_name(op));

@@ -197,7 +197,9 @@ static void emit_op(tw_emitter *self, const tw_op *op) {
     case TW_OP_VIEW_ATOMIC: tw_emit_atomic(self, op); break;
     case TW_OP_PREFETCH: tw_emit_prefetch(self, op); break;
     case TW_OP_ASYNC_COPY: tw_emit_async_copy(self, op); break;
-    case TW_OP_TMA_COPY: tw_emit_tma_copy(self, op); break;
+    case TW_OP_TMA_COPY:
+    case TW_OP_TMA_STORE: tw_emit_tma_copy(self, op); break;
+    case TW_OP_STORE_WAIT: tw_emit_store_wait(self); break;
 
     case TW_OP_SHARED_ALLOC:
     case TW_OP_SHARED_VIEW:
@@ -225,6 +227,8 @@ static void emit_op(tw_emitter *self, const tw_op *op) {
     case TW_OP_PEER: tw_emit_world(self, op); break;
     case TW_OP_REMOTE: tw_emit_service(self, op); break;
     case TW_OP_LEAVE_GRID: tw_emit_leave_grid(self); break;
+    case TW_OP_SIN:
+    case TW_OP_COS: tw_emit_sine(self, op); break;
     case TW_OP_EXTERN: tw_emit_extern(self, op); break;
     case TW_OP_ASSEMBLY: tw_emit_assembly(self, op); break;
     case TW_OP_PRINT: tw_emit_print(self, op); break;

@@ -253,7 +253,12 @@ void tw_emit_elementwise(tw_emitter *self, const tw_op *op) {
     tw_register *operands = TW_NEW(self->arena, tw_register, op->operand_count + 2);
     const char *name = mnemonic(self, op->opcode, type);
     uint32_t second = name && tw_is_narrow_float(type) ? pairing_bit(&result, type) : 0;
+    uint32_t alike = op->attributes.vector ? tw_run_mask(type, op->attributes.axis, op->attributes.vector, &layout) : 0;
     TW_EACH_SUBSET (position, result.register_mask & ~second) {
+        if (position & alike) {
+            *tw_element(&result, position) = *tw_element(&result, position & ~alike);
+            continue;
+        }
         for (int index = 0; index < op->operand_count; index++)
             operands[index] =
                 second ? tw_pack_run(self, &tiles[index], position, second).text : *tw_element(&tiles[index], position);

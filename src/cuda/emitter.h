@@ -46,7 +46,8 @@ typedef struct tw_emitter {
     tw_ptx *ptx;
     const tw_gpu *gpu;
     tw_module_needs *needs;
-    tw_tile *tiles; /* by value id */
+    tw_tile *tiles;          /* by value id */
+    const tw_op *made_early; /* a sine or cosine yet to come, which was printed with its partner; or NULL */
     int line;
 
     /* The threads being printed for. */
@@ -110,6 +111,8 @@ void tw_emit_shared_op(tw_emitter *self, const tw_op *op);
 void tw_emit_elementwise(tw_emitter *self, const tw_op *op);
 /* exp, log, sin and the like, of one f32. */
 tw_register tw_emit_function(tw_emitter *self, tw_opcode opcode, tw_register operand);
+/* `sin` or `cos`. */
+void tw_emit_sine(tw_emitter *self, const tw_op *op);
 tw_register tw_emit_precise_exp(tw_ptx *ptx, tw_register x);
 bool tw_expands_inline(const tw_op *call);
 tw_register tw_emit_call(tw_emitter *self, const tw_op *op, const tw_register *operands);
@@ -199,6 +202,8 @@ void tw_emit_synchronisation(tw_emitter *self, const tw_op *op);
 tw_register tw_elect(tw_ptx *ptx);
 void tw_emit_ring_op(tw_emitter *self, const tw_op *op);
 void tw_emit_async_copy(tw_emitter *self, const tw_op *op);
+void tw_emit_store_wait(tw_emitter *self);
+/* In either direction. */
 void tw_emit_tma_copy(tw_emitter *self, const tw_op *op);
 
 /* ---- mma.c, wgmma.c ---- */

@@ -8,6 +8,8 @@
 
 #include "cuda/emitter.h"
 
+enum { ANGLES_AT_ONCE = 4, FURTHEST_PARTNER = 64 /* ops */, LARGE_ANGLE = 1 << 17 };
+
 static const char *literal(tw_ptx *ptx, double number) {
     return tw_format(ptx->arena, "0f%08" PRIX64, tw_encode_float(TW_F32, number));
 }
@@ -115,9 +117,24 @@ static const double quarter_turns[][2] = {
     {0x1.abe8fa9a6ee07p+1, -0x1.275a99b0ef1bfp-54}, {0x1.e8fa9a6ee06dbp+1, 0x1.4acc9e21c8210p-55},
     {0x1.f534ddc0db629p+0, 0x1.664f10e4107f9p-54},  {0x1.34ddc0db6295ap+0, -0x1.b0ef1bef806bap-54}};
 
-/* x less a whole number of quarter turns, whose low bits go in `quadrant`. A large x is an integer times 2^(8k), so
- * whole turns can be dropped from the constant beforehand, and the reduction is exact for every float. */
-static tw_register reduce_angle(tw_emitter *self, tw_register x, tw_register *quadrant) {
+/* An angle as a number of quarter turns, of which only the low bits count, and the rest. */
+typedef struct angle {
+    tw_register quadrant, rest;
+} angle;
+
+/* Cody and Waite's way, with pi / 2 in three parts. */
+static angle reduce_small_angle(tw_ptx *ptx, tw_register x) {
+    static const float parts[] = {0x1.921fb6p+0F, -0x1.777a5cp-25F, -0x1.ee59dap-50F};
+    tw_register shifter = literal(ptx, 0x1.8p23), shifted = fused(ptx, x, literal(ptx, M_2_PI), shifter);
+    tw_register turns = tw_compute(ptx, 32, "sub.rn.f32 %s, %s", shifted, shifter);
+    for (int index = 0; index < TW_COUNT(parts); index++)
+        x = fused(ptx, turns, literal(ptx, -parts[index]), x);
+    return (angle){shifted, x};
+}
+
+/* A large x is an integer times 2^(8k), so whole turns can be dropped from the constant beforehand, and the reduction
+ * is exact for every float. It works in f64, which most GPUs are slow at. */
+static angle reduce_any_angle(tw_emitter *self, tw_register x) {
     tw_ptx *ptx = self->ptx;
     if (tw_needs_declaring(self, "$quarter_turns")) {
         tw_append(&ptx->declarations, ".const .align 16 .b64 $quarter_turns[%d] = {", 2 * TW_COUNT(quarter_turns));
@@ -138,18 +155,42 @@ static tw_register reduce_angle(tw_emitter *self, tw_register x, tw_register *qu
     tw_register fraction = tw_compute(ptx, 64, "fma.rn.f64 %s, %s, %s", whole, high,
                                       tw_compute(ptx, 64, "sub.rn.f64 0d4338000000000000, %s", shifted));
     fraction = tw_compute(ptx, 64, "fma.rn.f64 %s, %s, %s", whole, low, fraction);
-    *quadrant = tw_compute(ptx, 32, "cvt.u32.u64 %s", shifted);
-    return tw_compute(ptx, 32, "cvt.rn.f32.f64 %s", tw_compute(ptx, 64, "mul.rn.f64 %s, 0d3FF921FB54442D18", fraction));
+    tw_register rest = tw_compute(ptx, 64, "mul.rn.f64 %s, 0d3FF921FB54442D18", fraction);
+    return (angle){tw_compute(ptx, 32, "cvt.u32.u64 %s", shifted), tw_compute(ptx, 32, "cvt.rn.f32.f64 %s", rest)};
 }
 
-static tw_register sine(tw_emitter *self, tw_register x, int extra_quarters) {
+/* One branch serves several angles, so that their arithmetic can overlap. */
+static void reduce_angles(tw_emitter *self, const tw_register *angles, angle *reduced, int count) {
+    tw_ptx *ptx = self->ptx;
+    tw_register sizes[ANGLES_AT_ONCE], largest = NULL, limit = literal(ptx, LARGE_ANGLE);
+    for (int index = 0; index < count; index++) {
+        sizes[index] = tw_compute(ptx, 32, "abs.f32 %s", angles[index]);
+        largest = largest ? tw_compute(ptx, 32, "max.f32 %s, %s", largest, sizes[index]) : sizes[index];
+        angle small = reduce_small_angle(ptx, sizes[index]);
+        reduced[index] = (angle){tw_new_register(ptx, 32), tw_new_register(ptx, 32)};
+        tw_move(ptx, 32, reduced[index].quadrant, small.quadrant);
+        tw_move(ptx, 32, reduced[index].rest, small.rest);
+    }
+    int done = tw_skip_unless(ptx, tw_compute(ptx, 1, "setp.ge.f32 %s, %s", largest, limit));
+    for (int index = 0; index < count; index++) {
+        int next = tw_skip_unless(ptx, tw_compute(ptx, 1, "setp.ge.f32 %s, %s", sizes[index], limit));
+        /* A register of its own keeps this work inside the branch, even where the angle is the same on every trip. */
+        tw_register size = tw_new_register(ptx, 32);
+        tw_move(ptx, 32, size, sizes[index]);
+        angle large = reduce_any_angle(self, size);
+        tw_move(ptx, 32, reduced[index].quadrant, large.quadrant);
+        tw_move(ptx, 32, reduced[index].rest, large.rest);
+        tw_place_label(ptx, next);
+    }
+    tw_place_label(ptx, done);
+}
+
+static tw_register sine(tw_ptx *ptx, tw_register x, angle reduced, int extra_quarters) {
     /* (sin(r) / r - 1) / r^2 and cos(r), in r^2, up to r = pi / 4 */
     static const float odd[] = {-1.951074082e-04F, 8.332131431e-03F, -1.666665375e-01F};
     static const float even[] = {2.438217962e-05F, -1.388667850e-03F, 4.166661948e-02F, -5.000000000e-01F, 1};
-    tw_ptx *ptx = self->ptx;
-    tw_register quadrant, r = reduce_angle(self, tw_compute(ptx, 32, "abs.f32 %s", x), &quadrant),
-                          square = times(ptx, r, r);
-    quadrant = tw_compute(ptx, 32, "add.s32 %s, %d", quadrant, extra_quarters);
+    tw_register r = reduced.rest, square = times(ptx, r, r);
+    tw_register quadrant = tw_compute(ptx, 32, "add.s32 %s, %d", reduced.quadrant, extra_quarters);
     tw_register is_cosine = tw_compute(ptx, 1, "setp.ne.u32 %s, 0", tw_compute(ptx, 32, "and.b32 %s, 1", quadrant));
     tw_register cosine = polynomial(ptx, square, even, TW_COUNT(even));
     tw_register result = tw_choose(ptx, 32, is_cosine, cosine,
@@ -160,6 +201,37 @@ static tw_register sine(tw_emitter *self, tw_register x, int extra_quarters) {
     return tw_compute(ptx, 32, "xor.b32 %s, %s", result, tw_compute(ptx, 32, "and.b32 %s, 0x80000000", sign));
 }
 
+/* The nearby cosine of the same angles as a sine, or the reverse; or NULL. */
+static const tw_op *partner_of(const tw_op *op) {
+    const tw_op *other = op->next;
+    for (int distance = 0; other && distance < FURTHEST_PARTNER; other = other->next, distance++)
+        if (other->opcode == (op->opcode == TW_OP_SIN ? TW_OP_COS : TW_OP_SIN) && other->operands[0] == op->operands[0])
+            return other;
+    return NULL;
+}
+
+/* A sine and a cosine share nearly all their work, so the first of the two makes both. */
+void tw_emit_sine(tw_emitter *self, const tw_op *op) {
+    if (op == self->made_early) {
+        self->made_early = NULL;
+        return;
+    }
+    const tw_op *ops[] = {op, self->made_early ? NULL : partner_of(op)};
+    self->made_early = ops[1] ? ops[1] : self->made_early;
+    tw_tile angles = tw_tile_of(self, op->operands[0]), results[2];
+    for (int side = 0; side < 2 && ops[side]; side++)
+        tw_hold(self, ops[side]->results[0], results[side] = tw_empty_tile(self, &angles.layout, 32));
+    for (int first = 0; first < angles.count; first += ANGLES_AT_ONCE) {
+        angle reduced[ANGLES_AT_ONCE];
+        int count = (int)tw_min(angles.count - first, ANGLES_AT_ONCE);
+        reduce_angles(self, angles.registers + first, reduced, count);
+        for (int index = 0; index < count; index++)
+            for (int side = 0; side < 2 && ops[side]; side++)
+                results[side].registers[first + index] =
+                    sine(self->ptx, angles.registers[first + index], reduced[index], ops[side]->opcode == TW_OP_COS);
+    }
+}
+
 tw_register tw_emit_function(tw_emitter *self, tw_opcode opcode, tw_register operand) {
     tw_ptx *ptx = self->ptx;
     switch (opcode) {
@@ -167,8 +239,6 @@ tw_register tw_emit_function(tw_emitter *self, tw_opcode opcode, tw_register ope
     case TW_OP_EXP2: return power_of_two(ptx, operand);
     case TW_OP_LOG: return logarithm(ptx, operand, false);
     case TW_OP_LOG2: return logarithm(ptx, operand, true);
-    case TW_OP_SIN: return sine(self, operand, 0);
-    case TW_OP_COS: return sine(self, operand, 1);
     case TW_OP_TANH: return hyperbolic_tangent(ptx, operand);
     default: TW_CHECK(self->arena, opcode == TW_OP_ERF); return error_function(ptx, operand);
     }

@@ -5,8 +5,8 @@
 
 enum {
     WORD_BITS = 32,
-    SHORTEST_STEP = 4,  /* along K, for each trip of plain multiply-adds */
-    MULTIPLY_ADDS = 256 /* that such a trip should have, to pay for its addresses */
+    SHORTEST_STEP = 4,   /* along K, for each trip of plain multiply-adds */
+    MULTIPLY_ADDS = 1024 /* that such a trip should have, to pay for its addresses */
 };
 
 static tw_layout fragment_layout(const tw_emitter *self, const tw_op *mma, int side) {

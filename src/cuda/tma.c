@@ -1,7 +1,7 @@
 /* tma.c: copies by the tensor memory accelerator.
  *
  * The tensor map is exactly as large as the tile. Starting the box at extent - end pushes the dead part out of the
- * map's bounds, where TMA writes zeros; the address moves back by as much. See tw_tensor_map.
+ * map's bounds, where TMA reads zeros and stores nothing; the address moves back by as much. See tw_tensor_map.
  */
 #include "cuda/emitter.h"
 
@@ -28,8 +28,14 @@ static void find_coordinates(tw_emitter *self, const tw_op *op, const tw_tensor_
     }
 }
 
+/* Committing is for the thread that has copied, and so is waiting. */
+void tw_emit_store_wait(tw_emitter *self) {
+    tw_put_if(self->ptx, tw_is_leader(self), "cp.async.bulk.wait_group 0");
+}
+
 void tw_emit_tma_copy(tw_emitter *self, const tw_op *op) {
     tw_ptx *ptx = self->ptx;
+    bool is_store = op->opcode == TW_OP_TMA_STORE;
     tw_cuda_launch *launch = &self->needs->launch;
     int number = op->attributes.tag;
     tw_tensor_map *map = &launch->tensor_maps[number];
@@ -50,16 +56,21 @@ void tw_emit_tma_copy(tw_emitter *self, const tw_op *op) {
         modifier = ".multicast::cluster";
         blocks = tw_format(self->arena, ", %s", tw_compute(ptx, 16, "mov.b16 3"));
     }
-    int done = tw_skip_unless(ptx, tw_elect(ptx));
+    int done = tw_skip_unless(ptx, is_store ? tw_is_leader(self) : tw_elect(ptx));
     for (int box = 0; box < map->extents[0] / map->box[0] * down; box += 1 + op->attributes.multicast) {
         tw_register x = tw_compute(ptx, 32, "add.s32 %s, %d", coordinates[0], box / down * map->box[0]);
         tw_register y = tw_compute(ptx, 32, "add.s32 %s, %d", coordinates[1], box % down * map->box[1]);
-        tw_put(ptx,
-               "cp.async.bulk.tensor.4d.shared::%s.global.mbarrier::complete_tx::bytes%s [%s], [%s, {%s, %s, %s, "
-               "%s}], [%s]%s",
-               self->gpu->target->copies_to_own_block && !op->attributes.multicast ? "cta" : "cluster", modifier,
-               tw_compute(ptx, 32, "add.s32 %s, %d", target, box * box_bytes), descriptor, x, y, coordinates[2],
-               coordinates[3], into[TW_SHARED_MBARRIER], blocks);
+        tw_register shared = tw_compute(ptx, 32, "add.s32 %s, %d", target, box * box_bytes);
+        const char *global =
+            tw_format(self->arena, "%s, {%s, %s, %s, %s}", descriptor, x, y, coordinates[2], coordinates[3]);
+        if (is_store)
+            tw_put(ptx, "cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%s], [%s]", global, shared);
+        else
+            tw_put(ptx, "cp.async.bulk.tensor.4d.shared::%s.global.mbarrier::complete_tx::bytes%s [%s], [%s], [%s]%s",
+                   self->gpu->target->copies_to_own_block && !op->attributes.multicast ? "cta" : "cluster", modifier,
+                   shared, global, into[TW_SHARED_MBARRIER], blocks);
     }
+    if (is_store)
+        tw_put(ptx, "cp.async.bulk.commit_group");
     tw_place_label(ptx, done);
 }

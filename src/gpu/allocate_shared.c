@@ -105,7 +105,7 @@ static int pack(allocator *self, slack choice) {
 void tw_allocate_shared(tw_gpu *gpu) {
     tw_function *function = gpu->function;
     const tw_span *positions = tw_number_ops(function), *lifetimes = tw_find_lifetimes(function, positions);
-    const bool *is_swizzled = tw_find_warpgroup_operands(function);
+    const bool *is_swizzled = tw_find_async_sources(function);
     allocator self = {.arena = gpu->arena};
     TW_WALK (op, function->body)
         if (tw_is_allocation(op))

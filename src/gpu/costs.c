@@ -2,6 +2,8 @@
  * L1 cache, and a shuffle takes such a pass too. So data that moves costs several times as much as arithmetic. */
 #include "gpu/costs.h"
 
+#include <stdlib.h>
+
 #include "gpu/transfer.h"
 
 enum {
@@ -14,7 +16,8 @@ enum {
     ADDRESSING = 6,     /* to work out where a thread's share of a buffer lies */
     WARP_BARRIER = 10,
     BARRIER = 40,
-    REALIGNMENT = 16, /* the shifts for one 16-byte run */
+    REALIGNMENT = 16,     /* the shifts for one 16-byte run */
+    MOST_KEPT_WORDS = 32, /* of a factor that stays in registers throughout a loop */
     SECTOR_BYTES = 32,
     QUARTERS = 4
 };
@@ -101,14 +104,25 @@ int64_t tw_conversion_cost(const tw_pricing *self, const tw_layout *from, const 
 
 /* ---- Global memory ---- */
 
+static const tw_steps *steps_of(const tw_pricing *self, const tw_op *view) {
+    return view->attributes.byte_offsets ? NULL : self->steps[view->operands[TW_VIEW_OFFSETS]->id];
+}
+
 /* How many bytes apart the elements lie that differ in this index bit. What is unknown counts as far, except along the
  * coalesced axis of a gather, whose neighbours are often neighbours in memory too. */
-static int64_t distance_of(const tw_op *op, const tw_view *view, uint32_t bit) {
+static int64_t distance_of(const tw_pricing *self, const tw_op *op, const tw_view *view, uint32_t bit) {
     int axis = view->type.rank - 1;
     while (!(tw_axis_mask(view->type, axis) & bit))
         axis--;
     int64_t step = (int64_t)tw_extract_bits(bit, tw_axis_mask(view->type, axis)) * tw_element_bytes(view->type);
     bool is_gathered = view->offsets->type.rank && view->offsets->type.shape[axis] > 1;
+    const tw_steps *steps = is_gathered ? steps_of(self, op) : NULL;
+    if (steps && tw_is_integer_constant(view->stride[axis], 0)) {
+        tw_bit_map map = tw_broadcast_map(view->type, view->offsets->type);
+        int64_t elements = steps->by_bit[__builtin_ctz(tw_map_index(&map, bit))];
+        return elements > TW_LINE_BYTES || elements < -TW_LINE_BYTES ? TW_LINE_BYTES
+                                                                     : llabs(elements) * tw_element_bytes(view->type);
+    }
     if (is_gathered || view->stride[axis]->kind != TW_VALUE_CONSTANT)
         return is_gathered && axis == op->attributes.axis ? step : TW_LINE_BYTES;
     int64_t stride = tw_constant_integer(view->stride[axis]);
@@ -123,7 +137,7 @@ static int64_t access_cost(const tw_pricing *self, const tw_op *op, const tw_lay
         realigns ? TW_VECTOR_BYTES / bytes : 1 << __builtin_popcount(tw_vector_mask(op, op->attributes.vector, layout));
     int64_t lanes = 1, lines = 1, sectors = 1;
     for (int lane = 0; lane < self->threads.lane_bits; lane++) {
-        int64_t distance = layout->thread[lane] ? distance_of(op, &view, layout->thread[lane]) : 0;
+        int64_t distance = layout->thread[lane] ? distance_of(self, op, &view, layout->thread[lane]) : 0;
         lanes *= distance ? 2 : 1;
         lines *= distance >= TW_LINE_BYTES ? 2 : 1;
         sectors *= distance >= SECTOR_BYTES ? 2 : 1;
@@ -136,7 +150,12 @@ static int64_t access_cost(const tw_pricing *self, const tw_op *op, const tw_lay
     /* An atomic on less than a word is a loop of compare-and-swap. */
     if (is_atomic)
         each += ATOMIC * (length * bytes < 4 ? 8 * lanes : sectors);
-    return each * (tw_register_count(layout) / length);
+    /* The assembler makes one load of those that plainly have the same address. */
+    int64_t count = tw_register_count(layout) / length;
+    for (uint32_t rest = tw_register_mask(layout); rest && steps_of(self, op) && op->opcode == TW_OP_VIEW_LOAD;
+         rest &= rest - 1)
+        count = distance_of(self, op, &view, tw_lowest_bit(rest)) ? count : (count + 1) / 2;
+    return each * count;
 }
 
 /* ---- Collectives ---- */
@@ -228,7 +247,10 @@ tw_factor_route tw_route_factor(const tw_pricing *self, const tw_op *mma, const 
     tw_type type = mma->operands[side]->type;
     tw_layout fragment = tw_fragment_layout(self->gpu->target, mma, layout, side);
     int width = tw_element_bits(type);
-    bool takes_registers = tw_takes_registers(mma, side);
+    /* ptxas 13.0 may give a warpgroup dot's registers to other values after it, though the next trip needs them. */
+    bool may_keep =
+        mma->attributes.unit != TW_UNIT_WARPGROUP && words_in(tw_register_count(&fragment), width) <= MOST_KEPT_WORDS;
+    bool takes_registers = tw_takes_registers(mma, side) && (!is_invariant || may_keep);
     if (takes_registers && tw_same_layout(held, &fragment))
         return (tw_factor_route){0};
     tw_factor_route best = {.cost = INT64_MAX / 2};

@@ -2,11 +2,13 @@
 #ifndef TW_GPU_COSTS_H
 #define TW_GPU_COSTS_H
 
+#include "gpu/distances.h"
 #include "gpu/mma.h"
 
 typedef struct tw_pricing {
     const tw_gpu *gpu;
     tw_threads threads;
+    const tw_steps **steps; /* by value id; only views' prices need them */
 } tw_pricing;
 
 /* Of an op that works element by element, for each register of its layout; in quarters. */

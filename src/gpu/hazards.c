@@ -82,6 +82,10 @@ int tw_accesses_of(const tw_hazard_analysis *self, const tw_op *op, tw_memory_ac
         accesses[0] = view_access(self, op);
         accesses[1] = shared_access(gpu, op, op->operands[TW_VIEW_INTO], NULL);
         return 2;
+    case TW_OP_TMA_STORE:
+        accesses[0] = view_access(self, op);
+        accesses[1] = (tw_memory_access){.op = op, .allocation = tw_allocation_of(op->operands[TW_VIEW_INTO])};
+        return 2;
     case TW_OP_VIEW_LOAD:
     case TW_OP_VIEW_STORE:
     case TW_OP_VIEW_ATOMIC: accesses[0] = view_access(self, op); return 1;

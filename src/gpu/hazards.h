@@ -43,7 +43,7 @@ typedef enum tw_hazard { TW_NO_HAZARD, TW_HAZARD_IN_WARP, TW_HAZARD_IN_ROLE } tw
 tw_hazard_analysis tw_start_hazard_analysis(const tw_gpu *gpu);
 /* Returns how many. */
 int tw_accesses_of(const tw_hazard_analysis *self, const tw_op *op, tw_memory_access accesses[TW_MOST_ACCESSES]);
-/* The reading of a buffer by the warpgroup dots that `wait` waits for. */
+/* The reading of a buffer by the warpgroup dots or the store that `wait` waits for. */
 tw_memory_access tw_finished_read(const tw_op *wait, int index);
 /* `loop_or_null` is one on whose earlier trip the first access was made. */
 tw_hazard tw_hazard_between(const tw_hazard_analysis *self, const tw_memory_access *earlier,

@@ -25,7 +25,7 @@ typedef TW_LIST(pending) pending_set;
 typedef struct inserter {
     tw_function *function;
     tw_hazard_analysis hazards;
-    const bool *is_warpgroup_operand; /* by the op id of an allocation */
+    const bool *is_async_source; /* by the op id of an allocation */
     bool owes_fence;
 } inserter;
 
@@ -102,13 +102,13 @@ static tw_hazard worst_hazard(const inserter *self, const pending_set *set, cons
 
 static void note_accesses(inserter *self, pending_set *set, const tw_op *op, const tw_memory_access *accesses,
                           int count) {
-    /* A warpgroup's dot reads until it is waited for. A fill is over by the time that its stage is read. */
-    for (int index = 0; index < op->operand_count && op->opcode == TW_OP_MMA_WAIT; index++)
+    /* A warpgroup's dot, or TMA, reads until it is waited for. A fill is over by the time that its stage is read. */
+    bool waits = op->opcode == TW_OP_MMA_WAIT || op->opcode == TW_OP_STORE_WAIT;
+    for (int index = 0; index < op->operand_count && waits; index++)
         add_pending(self, set, (pending){tw_finished_read(op, index), false});
     for (int index = 0; index < count && op->opcode != TW_OP_MMA_ASYNC && !tw_is_fill(op); index++) {
         add_pending(self, set, (pending){accesses[index], false});
-        self->owes_fence |=
-            op->opcode == TW_OP_SHARED_STORE && self->is_warpgroup_operand[accesses[index].allocation->id];
+        self->owes_fence |= op->opcode == TW_OP_SHARED_STORE && self->is_async_source[accesses[index].allocation->id];
     }
 }
 
@@ -191,6 +191,6 @@ static void visit_region(inserter *self, walk *how, pending_set *set, const tw_r
 
 void tw_insert_barriers(tw_gpu *gpu) {
     tw_function *function = gpu->function;
-    inserter self = {function, tw_start_hazard_analysis(gpu), tw_find_warpgroup_operands(function), false};
+    inserter self = {function, tw_start_hazard_analysis(gpu), tw_find_async_sources(function), false};
     visit_region(&self, &(walk){ADDS, NULL, false}, &(pending_set){0}, function->body);
 }

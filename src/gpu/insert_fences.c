@@ -1,7 +1,8 @@
 /* insert_fences.c: add the fences and barriers that belong to one op, whatever comes before and after it.
  *
  * An atomic's elements are relaxed. Its release is one fence before them all, and its acquire one fence after, so that
- * the ordering is paid for once. insert_barriers then extends it to the program's other threads.
+ * the ordering is paid for once; a lone instruction carries them itself. insert_barriers then extends the ordering to
+ * the program's other threads.
  *
  * A ring's mbarriers order its stages. They must be initialised first, they count warps and not threads on release, and
  * they do not by themselves order the threads' accesses with those of the async proxy.
@@ -23,6 +24,9 @@ static void fence_atomic(const tw_gpu *gpu, tw_op *op) {
     tw_attributes attributes = {.scope = op->attributes.scope};
     if (!tw_is_in_scalar_region(op))
         attributes.skipped = (int32_t)tw_copy_bits(&layout, tw_threads_at(gpu, op).bits);
+    /* A fence does both halves of the work: it waits for the thread's stores, and empties the L1 cache. */
+    attributes.by_atomic = tw_register_mask(&layout) == tw_vector_mask(op, op->attributes.vector, &layout) &&
+                           tw_element_bits(op->operands[TW_VIEW_VALUE]->type) >= 32;
     if (tw_releases(op))
         add_fence(gpu->function, op, attributes);
     if (tw_acquires(op))

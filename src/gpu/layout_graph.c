@@ -201,7 +201,7 @@ static void link(builder *self) {
 
 tw_layout_graph tw_build_layout_graph(const tw_gpu *gpu, const tw_region *role) {
     tw_function *function = gpu->function;
-    tw_layout_graph graph = {.pricing = {gpu, tw_threads_at(gpu, role->last)},
+    tw_layout_graph graph = {.pricing = {gpu, tw_threads_at(gpu, role->last), tw_sample_steps(function)},
                              .is_cheap = tw_find_rematerialisable(function),
                              .by_op = TW_NEW(gpu->arena, tw_node *, function->op_count),
                              .by_result = TW_NEW(gpu->arena, tw_node *, function->value_count)};

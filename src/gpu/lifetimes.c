@@ -37,11 +37,13 @@ int *tw_shared_bytes_in_use(const tw_function *function, const tw_span *position
     return bytes;
 }
 
-bool *tw_find_warpgroup_operands(const tw_function *function) {
+bool *tw_find_async_sources(const tw_function *function) {
     bool *is_operand = TW_NEW(function->arena, bool, function->op_count);
-    TW_WALK (op, function->body)
-        for (int side = 0; side < 2 && op->attributes.unit == TW_UNIT_WARPGROUP; side++)
-            if (tw_is_shared(op->operands[side]))
-                is_operand[tw_allocation_of(op->operands[side])->id] = true;
+    TW_WALK (op, function->body) {
+        bool is_async = op->attributes.unit == TW_UNIT_WARPGROUP || op->opcode == TW_OP_TMA_STORE;
+        for (int index = 0; index < op->operand_count && is_async; index++)
+            if (tw_is_shared(op->operands[index]))
+                is_operand[tw_allocation_of(op->operands[index])->id] = true;
+    }
     return is_operand;
 }

@@ -9,7 +9,7 @@
 tw_span *tw_find_lifetimes(const tw_function *function, const tw_span *positions);
 /* By position: the bytes of all that are live there. */
 int *tw_shared_bytes_in_use(const tw_function *function, const tw_span *positions);
-/* By the op id of an allocation: whether a warpgroup's dot reads it. */
-bool *tw_find_warpgroup_operands(const tw_function *function);
+/* By the op id of an allocation: whether a warpgroup's dot or TMA reads it. */
+bool *tw_find_async_sources(const tw_function *function);
 
 #endif

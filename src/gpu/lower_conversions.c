@@ -124,7 +124,7 @@ void tw_lower_conversions(tw_gpu *gpu) {
                 share_result(&self, op, index);
         if (op->opcode != TW_OP_CONVERT)
             continue;
-        tw_pricing pricing = {gpu, tw_threads_at(gpu, op)};
+        tw_pricing pricing = {.gpu = gpu, .threads = tw_threads_at(gpu, op)};
         const tw_layout *from = &op->operands[0]->place->layout, *to = &op->results[0]->place->layout;
         if (tw_prefers_shuffles(&pricing, from, to, tw_element_bits(op->results[0]->type)))
             continue;

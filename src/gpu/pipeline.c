@@ -50,6 +50,7 @@ const tw_gpu_pass tw_gpu_pipeline[] = {
     /* Choose threads and instructions. */
     {"choose_warps",       TW_FORM_PADDED,    tw_choose_warps},
     {"split_tiles",        TW_FORM_PADDED,    tw_split_tiles},
+    {"defer_extrema",      TW_FORM_PADDED,    tw_defer_extrema},
     {"hoist_loads",        TW_FORM_VIEWS,     hoist_loads},
     {"load_ahead",         TW_FORM_VIEWS,     load_ahead},
     {"swap_factors",       TW_FORM_PADDED,    tw_swap_factors},
@@ -70,6 +71,8 @@ const tw_gpu_pass tw_gpu_pipeline[] = {
     /* Give every tile a place. */
     {"lower_gathers",      TW_FORM_COALESCED, tw_lower_gathers},
     {"assign_layouts",     TW_FORM_COALESCED, tw_assign_layouts},
+    {"share_runs",         TW_FORM_PLACED,    tw_share_runs},
+    {"store_by_tma",       TW_FORM_PLACED,    tw_store_by_tma},
     {"lower_collectives",  TW_FORM_PLACED,    tw_lower_collectives},
     {"lower_conversions",  TW_FORM_PLACED,    tw_lower_conversions},
     {"schedule_mma",       TW_FORM_PLACED,    tw_schedule_mma},

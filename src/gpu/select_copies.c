@@ -106,38 +106,6 @@ static void fill_by_threads(const selector *self, tw_op *first, tw_op *commit, b
 
 /* ---- By TMA ---- */
 
-static tw_value *both(tw_cursor *cursor, tw_value *test, tw_opcode comparison, tw_value *left, int64_t right) {
-    return tw_emit_binary(cursor, TW_OP_AND, test, tw_emit_with_integer(cursor, comparison, left, right));
-}
-
-static tw_value *and_is_multiple(const selector *self, tw_cursor *cursor, tw_value *test, tw_value *value,
-                                 int multiple) {
-    if (divisor_of(self, value) >= multiple)
-        return test;
-    tw_value *number = tw_is_pointer(value->type) ? tw_emit_bitcast(cursor, value, tw_scalar_type(TW_I64)) : value;
-    return both(cursor, test, TW_OP_EQ, tw_emit_with_integer(cursor, TW_OP_AND, number, multiple - 1), 0);
-}
-
-static tw_value *and_suits_tma(const selector *self, tw_cursor *cursor, tw_value *test, const tw_op *copy) {
-    tw_view view = tw_view_of(copy);
-    int contiguous = copy->attributes.axis, row_axis = tw_row_axis(copy);
-    int granule = TW_VECTOR_BYTES / tw_element_bytes(view.type);
-    test = tw_emit_binary(cursor, TW_OP_AND, test, view.regular);
-    test = and_is_multiple(self, cursor, test, view.base, TW_VECTOR_BYTES);
-    test = and_is_multiple(self, cursor, test, view.end[contiguous], granule);
-    for (int axis = 0; axis < view.type.rank; axis++) {
-        test = both(cursor, test, TW_OP_EQ, view.begin[axis], 0);
-        if ((axis != contiguous && axis != row_axis) || !tw_dead_elements_are_zero(&view))
-            test = both(cursor, test, TW_OP_EQ, view.end[axis], view.type.shape[axis]);
-    }
-    if (row_axis < 0)
-        return test;
-    tw_value *stride =
-        tw_emit_convert(cursor, tw_emit_with_integer(cursor, TW_OP_SUB, view.stride[row_axis], 1), TW_U64);
-    return and_is_multiple(self, cursor, both(cursor, test, TW_OP_LT, stride, TW_TMA_STRIDE_LIMIT),
-                           view.stride[row_axis], granule);
-}
-
 static int map_number(selector *self, const tw_op *copy) {
     tw_tensor_map map;
     TW_CHECK(self->gpu->arena, tw_describe_tensor_map(copy, &map));
@@ -200,7 +168,7 @@ static void select_for(selector *self, tw_op *fill) {
     bool may_wrap = false;
     for (const tw_op *op = first; op != commit; op = op->next) {
         if (op->opcode == TW_OP_ASYNC_COPY) {
-            test = and_suits_tma(self, &cursor, test, op);
+            test = tw_build_tma_test(&cursor, self->facts, test, op);
             may_wrap |= op->operands[TW_VIEW_REGULAR]->kind != TW_VALUE_CONSTANT;
         }
     }

@@ -62,8 +62,11 @@ static bool is_light(const tw_op *loop) {
     TW_WALK (op, loop->regions[0]) {
         if (!tw_is_mma(op))
             continue;
-        if (op->attributes.unit == TW_UNIT_THREAD || (last && last->parent == op->parent))
+        if (last && last->parent == op->parent)
             return false;
+        /* Plain multiply-adds take so long that any copy is over in time. */
+        if (op->attributes.unit == TW_UNIT_THREAD)
+            return true;
         tw_type left = op->operands[0]->type;
         products += tw_element_count(op->results[0]->type) * left.shape[left.rank - 1];
         bytes += (tw_element_count(left) + tw_element_count(op->operands[1]->type)) * tw_element_bytes(left);
@@ -82,13 +85,19 @@ static bool is_producer_asked_for(const tw_op *load) {
 /* Even in a light loop, only a producer can run ahead of a load whose address comes from another load, or of a factor
  * that must pass through registers. */
 static bool needs_producer(const chooser *self, const tw_op *load) {
+    const tw_gpu *gpu = self->plan->gpu;
     const tw_op *loop = tw_enclosing_loop(load);
     if (is_producer_asked_for(load))
         return true;
     if (!runs_long(self->plan, load))
         return false;
+    if (load->parent->owner == loop && !tw_follows_from_trip(gpu->function, load, loop))
+        return true;
+    /* Where registers cannot move between warps, a producer takes as many as the warps that compute. It is then worth
+     * that only to spare a heavy loop the work of irregular addresses. */
+    if (!gpu->target->moves_registers)
+        return !is_light(loop) && load->operands[TW_VIEW_OFFSETS]->type.rank;
     return !is_light(loop) ||
-           (load->parent->owner == loop && !tw_follows_from_trip(self->plan->gpu->function, load, loop)) ||
            (self->is_factor[load->results[0]->id] && !tw_can_copy_asynchronously(self->plan->facts, load));
 }
 
@@ -139,9 +148,7 @@ static bool suits_tma(const tw_staging *plan, const tw_op *load) {
     if (bytes_of(load) < LEAST_TMA_BYTES && gpu->function->warps != WARPGROUP_WARPS &&
         tw_can_copy_asynchronously(plan->facts, load))
         return false;
-    int row_axis = tw_row_axis(load);
-    return row_axis < 0 ||
-           (int64_t)plan->facts[tw_view_of(load).stride[row_axis]->id].divisor * map.element_bytes >= TW_VECTOR_BYTES;
+    return tw_rows_are_aligned(plan->facts, load);
 }
 
 static void choose_loads(chooser *self) {

@@ -55,3 +55,42 @@ bool tw_describe_tensor_map(const tw_op *view, tw_tensor_map *map) {
     return row_axis < 0 || (factorise(parts.stride[row_axis], map) && map->stride_bytes > 0 &&
                             map->stride_bytes / bytes <= TW_TMA_STRIDE_LIMIT);
 }
+
+bool tw_rows_are_aligned(const tw_facts *facts, const tw_op *view) {
+    tw_view parts = tw_view_of(view);
+    int row_axis = tw_row_axis(view);
+    return row_axis < 0 ||
+           (int64_t)facts[parts.stride[row_axis]->id].divisor * tw_element_bytes(parts.type) >= TW_VECTOR_BYTES;
+}
+
+static tw_value *both(tw_cursor *cursor, tw_value *test, tw_opcode comparison, tw_value *left, int64_t right) {
+    return tw_emit_binary(cursor, TW_OP_AND, test, tw_emit_with_integer(cursor, comparison, left, right));
+}
+
+static tw_value *and_is_multiple(const tw_facts *facts, tw_cursor *cursor, tw_value *test, tw_value *value,
+                                 int multiple) {
+    if (facts[value->id].divisor >= multiple)
+        return test;
+    tw_value *number = tw_is_pointer(value->type) ? tw_emit_bitcast(cursor, value, tw_scalar_type(TW_I64)) : value;
+    return both(cursor, test, TW_OP_EQ, tw_emit_with_integer(cursor, TW_OP_AND, number, multiple - 1), 0);
+}
+
+tw_value *tw_build_tma_test(tw_cursor *cursor, const tw_facts *facts, tw_value *test, const tw_op *copy) {
+    tw_view view = tw_view_of(copy);
+    int contiguous = copy->attributes.axis, row_axis = tw_row_axis(copy);
+    int granule = TW_VECTOR_BYTES / tw_element_bytes(view.type);
+    test = tw_emit_binary(cursor, TW_OP_AND, test, view.regular);
+    test = and_is_multiple(facts, cursor, test, view.base, TW_VECTOR_BYTES);
+    test = and_is_multiple(facts, cursor, test, view.end[contiguous], granule);
+    for (int axis = 0; axis < view.type.rank; axis++) {
+        test = both(cursor, test, TW_OP_EQ, view.begin[axis], 0);
+        if ((axis != contiguous && axis != row_axis) || (tw_is_copy(copy) && !tw_dead_elements_are_zero(&view)))
+            test = both(cursor, test, TW_OP_EQ, view.end[axis], view.type.shape[axis]);
+    }
+    if (row_axis < 0)
+        return test;
+    tw_value *stride =
+        tw_emit_convert(cursor, tw_emit_with_integer(cursor, TW_OP_SUB, view.stride[row_axis], 1), TW_U64);
+    return and_is_multiple(facts, cursor, both(cursor, test, TW_OP_LT, stride, TW_TMA_STRIDE_LIMIT),
+                           view.stride[row_axis], granule);
+}

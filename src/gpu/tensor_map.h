@@ -2,7 +2,8 @@
 #ifndef TW_GPU_TENSOR_MAP_H
 #define TW_GPU_TENSOR_MAP_H
 
-#include "ir/ir.h"
+#include "analysis/facts.h"
+#include "ir/emit.h"
 
 enum { TW_MAX_TENSOR_MAPS = 16, TW_MAX_STRIDE_FACTORS = 4, TW_TMA_STRIDE_LIMIT = 1 << 24 /* elements */ };
 
@@ -28,5 +29,9 @@ typedef struct tw_tensor_map {
 int tw_row_axis(const tw_op *view);
 /* False if no map can describe the view. It zeroes the padding, so that maps can be compared as bytes. */
 bool tw_describe_tensor_map(const tw_op *view, tw_tensor_map *map);
+/* Whether the rows are known to lie a multiple of 16 bytes apart. */
+bool tw_rows_are_aligned(const tw_facts *facts, const tw_op *view);
+/* `test`, and whatever else must hold at run time for TMA to copy the view. */
+tw_value *tw_build_tma_test(tw_cursor *cursor, const tw_facts *facts, tw_value *test, const tw_op *copy);
 
 #endif

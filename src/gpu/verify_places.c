@@ -103,7 +103,8 @@ static const char *lack_of_form(const tw_op *op, tw_gpu_form form) {
     }
     if (form >= TW_FORM_SELECTED && op->opcode == TW_OP_DOT)
         return "select_mma must come first";
-    bool needs_vector = tw_is_view_op(op) && op->opcode != TW_OP_TMA_COPY && op->operands[TW_VIEW_VALUE]->type.rank;
+    bool needs_vector = tw_is_view_op(op) && op->opcode != TW_OP_TMA_COPY && op->opcode != TW_OP_TMA_STORE &&
+                        op->operands[TW_VIEW_VALUE]->type.rank;
     return form >= TW_FORM_COALESCED && needs_vector && !op->attributes.vector ? "coalesce must come first" : NULL;
 }
 

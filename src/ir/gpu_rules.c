@@ -84,6 +84,7 @@ void tw_check_gpu_rule(const tw_verifier *v) {
     case TW_OP_STAGE_COMMIT:
     case TW_OP_CLUSTER_MEET:
     case TW_OP_STAGE_RELEASE: check_stage_op(v); break;
+    case TW_OP_STORE_WAIT:
     case TW_OP_MMA_WAIT:
         require_results(v, 0);
         for (int index = 0; index < op->operand_count; index++)

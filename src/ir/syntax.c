@@ -120,5 +120,7 @@ const char *tw_list_name(tw_opcode opcode) {
 }
 
 const char *tw_view_option_name(const tw_op *op, const tw_view_option *option) {
-    return tw_is_copy(op) && option->operand == TW_VIEW_INTO ? "into" : option->name;
+    if (option->operand != TW_VIEW_INTO)
+        return option->name;
+    return tw_is_copy(op) ? "into" : op->opcode == TW_OP_TMA_STORE ? "from" : option->name;
 }

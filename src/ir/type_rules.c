@@ -364,9 +364,9 @@ static void check_view(const tw_verifier *v) {
         require_atomic_element(v, view.type);
     if (op->opcode == TW_OP_VIEW_ATOMIC && op->attributes.atomic == TW_ATOMIC_COMPARE_EXCHANGE)
         tw_require(v, tw_same_type(view.expected->type, view.type), "both values must have one type");
-    else if (tw_is_copy(op))
+    else if (tw_is_copy(op) || op->opcode == TW_OP_TMA_STORE)
         tw_require(v, tw_is_shared(op->operands[TW_VIEW_INTO]) && tw_same_type(operand(v, TW_VIEW_INTO), view.type),
-                   "a copy goes into a buffer of the view's type");
+                   "a copy needs a buffer of the view's type");
     else
         tw_require(v, is_one(view.expected->type, TW_BOOL), "only compare_exchange has an expected value");
     for (int axis = 0; axis < view.type.rank; axis++) {

@@ -38,7 +38,8 @@ static inline bool tw_is_pointer_access(const tw_op *op) {
     return op->opcode == TW_OP_LOAD || op->opcode == TW_OP_STORE || op->opcode == TW_OP_ATOMIC;
 }
 
-/* A copy to shared memory has its destination where an atomic has its expected value. */
+/* A copy to shared memory has its destination, and a store from there its source, where an atomic has its expected
+ * value. */
 enum { TW_VIEW_INTO = TW_VIEW_EXPECTED };
 
 static inline bool tw_is_copy(const tw_op *op) {
@@ -47,7 +48,7 @@ static inline bool tw_is_copy(const tw_op *op) {
 
 static inline bool tw_is_view_op(const tw_op *op) {
     return op->opcode == TW_OP_VIEW_LOAD || op->opcode == TW_OP_VIEW_STORE || op->opcode == TW_OP_VIEW_ATOMIC ||
-           tw_is_copy(op) || op->opcode == TW_OP_PREFETCH;
+           tw_is_copy(op) || op->opcode == TW_OP_TMA_STORE || op->opcode == TW_OP_PREFETCH;
 }
 
 static inline tw_view tw_view_of(const tw_op *op) {

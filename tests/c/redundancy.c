@@ -22,10 +22,11 @@ static bool overlap(const tw_op *one, const tw_op *other) {
            other->attributes.offset < one->attributes.offset + tw_allocation_bytes(one);
 }
 
-/* The allocation that the op reads or writes as this operand, or NULL. An mma_wait reads what its dots did. */
+/* The allocation that the op reads or writes as this operand, or NULL. A wait reads what its dots or its store did. */
 static const tw_op *accessed_by(const tw_op *op, int index) {
-    bool accesses = written_by(op) || tw_is_mma(op) || op->opcode == TW_OP_MMA_WAIT ||
-                    op->opcode == TW_OP_SHARED_LOAD || op->opcode == TW_OP_SHARED_GATHER;
+    bool accesses = written_by(op) || tw_is_mma(op) || op->opcode == TW_OP_MMA_WAIT || op->opcode == TW_OP_TMA_STORE ||
+                    op->opcode == TW_OP_STORE_WAIT || op->opcode == TW_OP_SHARED_LOAD ||
+                    op->opcode == TW_OP_SHARED_GATHER;
     return accesses && tw_is_shared(op->operands[index]) ? tw_allocation_of(op->operands[index]) : NULL;
 }
 
@@ -108,8 +109,9 @@ static bool read_then_release_to_tma(pair two) {
     return read_then_release(two) && is_on_tma_ring(two.later);
 }
 
-static bool store_then_warpgroup_dot(pair two) {
-    return two.earlier->opcode == TW_OP_SHARED_STORE && two.later->opcode == TW_OP_MMA_ASYNC &&
+static bool store_then_async_read(pair two) {
+    return two.earlier->opcode == TW_OP_SHARED_STORE &&
+           (two.later->opcode == TW_OP_MMA_ASYNC || two.later->opcode == TW_OP_TMA_STORE) &&
            touches(two.later, written_by(two.earlier));
 }
 
@@ -135,16 +137,10 @@ typedef struct need {
 } need;
 
 static const need needs[] = {
-    {share_memory, ROLE, false},
-    {share_memory, WARP, false}, /* which is enough for some pairs */
-    {share_global_memory, ROLE, false},
-    {read_then_release, WARP, false},
-    {read_then_release_to_tma, WARP, true},
-    {store_then_warpgroup_dot, ROLE, true},
-    {write_then_commit, NO_BARRIER, true},
-    {fill_then_wait_to_fill, ROLE, false},
-    {allocate_then_use, BLOCK, false},
-    {allocate_then_use, NO_BARRIER, true},
+    {share_memory, ROLE, false},         {share_memory, WARP, false}, /* which is enough for some pairs */
+    {share_global_memory, ROLE, false},  {read_then_release, WARP, false},      {read_then_release_to_tma, WARP, true},
+    {store_then_async_read, ROLE, true}, {write_then_commit, NO_BARRIER, true}, {fill_then_wait_to_fill, ROLE, false},
+    {allocate_then_use, BLOCK, false},   {allocate_then_use, NO_BARRIER, true},
 };
 
 static int reach_of(const tw_op *op) {

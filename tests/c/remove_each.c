@@ -31,13 +31,23 @@ typedef enum kind {
     STAGE_COMMIT,
     STAGE_RELEASE,
     CLUSTER_MEET,
+    STORE_WAIT,
     KIND_COUNT
 } kind;
 
-static const char *const kind_names[KIND_COUNT] = {
-    "barrier",           "barrier among=warp", "barrier among=block",   "fence",      "fence fence=async_shared",
-    "fence fence=async", "mma_wait",           "mma_wait, pending + 1", "stage_wait", "stage_commit",
-    "stage_release",     "cluster_meet"};
+static const char *const kind_names[KIND_COUNT] = {"barrier",
+                                                   "barrier among=warp",
+                                                   "barrier among=block",
+                                                   "fence",
+                                                   "fence fence=async_shared",
+                                                   "fence fence=async",
+                                                   "mma_wait",
+                                                   "mma_wait, pending + 1",
+                                                   "stage_wait",
+                                                   "stage_commit",
+                                                   "stage_release",
+                                                   "cluster_meet",
+                                                   "store_wait"};
 
 typedef struct tally {
     int caught, redundant, missed;
@@ -67,6 +77,7 @@ static kind kind_of(const trial *t, const tw_op *op) {
     case TW_OP_STAGE_COMMIT: return STAGE_COMMIT;
     case TW_OP_STAGE_RELEASE: return STAGE_RELEASE;
     case TW_OP_CLUSTER_MEET: return CLUSTER_MEET;
+    case TW_OP_STORE_WAIT: return STORE_WAIT;
     default: return KIND_COUNT;
     }
 }

@@ -25,7 +25,7 @@ typedef struct tw_checker {
     const tw_facts *facts;
     const tw_origins *origins;
     const tw_op **next_event; /* by op id: the op itself, or the next in its region that is not pure */
-    bool has_warpgroup_dots;
+    bool has_warpgroup_dots, has_tma_stores;
 
     const tw_op *start;
     const void *subject; /* for the visitor */
@@ -57,6 +57,9 @@ static inline bool tw_is_exit(const tw_op *op) {
     return op->opcode == TW_OP_YIELD && (!op->parent->owner || op->parent->owner->opcode == TW_OP_WARP_SPECIALISE);
 }
 
+/* Whether the op may touch any memory, and speak for the whole program from one thread. */
+bool tw_is_opaque(const tw_op *op);
+bool tw_may_alias(tw_origins one, tw_origins other);
 /* The buffer that `op` writes, or NULL. */
 const tw_value *tw_buffer_written_by(const tw_op *op);
 /* The buffer that it reads as this operand, or NULL. */
@@ -66,6 +69,7 @@ bool tw_buffers_overlap(const tw_value *one, const tw_value *other);
 /* Each checks the obligations that begin at `op`. */
 void tw_check_shared(tw_checker *self, const tw_op *op);
 void tw_check_running_mma(tw_checker *self, const tw_op *op);
+void tw_check_tma_stores(tw_checker *self, const tw_op *op);
 void tw_check_stages(tw_checker *self, const tw_op *op);
 /* These check the whole kernel. */
 void tw_check_global(tw_checker *self);

@@ -7,18 +7,17 @@ static bool is_access(const tw_op *op) {
     return tw_is_view_op(op) && op->opcode != TW_OP_PREFETCH;
 }
 
-/* Whether the op may touch any memory, and speak for the whole program from one thread. */
-static bool is_opaque(const tw_op *op) {
+bool tw_is_opaque(const tw_op *op) {
     bool is_known =
         tw_is_view_op(op) || tw_is_control(op) || op->opcode == TW_OP_BARRIER || op->opcode == TW_OP_ASSEMBLY;
     return op->opcode == TW_OP_LEAVE_GRID || (!is_known && tw_touches_memory(op, TW_OP_READS | TW_OP_WRITES));
 }
 
 static bool touches_global(const tw_op *op) {
-    return is_access(op) || is_opaque(op) || (op->opcode == TW_OP_ASSEMBLY && tw_touches_memory(op, TW_OP_READS));
+    return is_access(op) || tw_is_opaque(op) || (op->opcode == TW_OP_ASSEMBLY && tw_touches_memory(op, TW_OP_READS));
 }
 
-static bool may_alias(tw_origins one, tw_origins other) {
+bool tw_may_alias(tw_origins one, tw_origins other) {
     return (one & other) || (one && other && ((one | other) & TW_UNKNOWN_ORIGIN));
 }
 
@@ -88,11 +87,11 @@ static bool is_reduction(const tw_op *op) {
 }
 
 static bool conflict(const tw_checker *self, const tw_op *first, const tw_op *second, const tw_op *loop_or_null) {
-    if (is_opaque(first) || tw_acquires(first) || is_opaque(second) || tw_releases(second))
+    if (tw_is_opaque(first) || tw_acquires(first) || tw_is_opaque(second) || tw_releases(second))
         return true;
     return is_access(first) && is_access(second) &&
            (tw_op_has(first, TW_OP_WRITES) || tw_op_has(second, TW_OP_WRITES)) &&
-           may_alias(tw_origins_of_view(self->origins, first), tw_origins_of_view(self->origins, second)) &&
+           tw_may_alias(tw_origins_of_view(self->origins, first), tw_origins_of_view(self->origins, second)) &&
            !(is_reduction(first) && is_reduction(second) && first->attributes.atomic == second->attributes.atomic) &&
            !is_private(self, first, second, loop_or_null);
 }
@@ -120,7 +119,7 @@ void tw_check_global(tw_checker *self) {
     bool has_release = false;
     TW_WALK (op, body) {
         written |= is_access(op) && tw_op_has(op, TW_OP_WRITES) ? tw_origins_of_view(self->origins, op) : 0;
-        has_release |= tw_releases(op) || is_opaque(op);
+        has_release |= tw_releases(op) || tw_is_opaque(op);
         self->start = op;
         tw_prove(self, &(tw_path){.at = op}, !tw_releases(op) || covers(self, op->previous, op),
                  "a release has no fence");
@@ -129,6 +128,6 @@ void tw_check_global(tw_checker *self) {
     /* A copy is over once its stage has been waited for, which check/stages.c and check/roles.c see to. */
     TW_WALK (op, body)
         if (touches_global(op) && !tw_is_copy(op) && !tw_is_in_scalar_region(op) &&
-            (has_release || (is_access(op) && may_alias(tw_origins_of_view(self->origins, op), written))))
+            (has_release || (is_access(op) && tw_may_alias(tw_origins_of_view(self->origins, op), written))))
             tw_follow_paths(self, op, NULL, false, visit_after_access);
 }

@@ -97,11 +97,14 @@ void tw_check_order(tw_gpu *gpu) {
                        .next_event = TW_NEW(gpu->arena, const tw_op *, function->op_count),
                        .visits = TW_NEW(gpu->arena, tw_visit *, function->op_count)};
     find_events(&self, function->body);
-    TW_WALK (op, function->body)
+    TW_WALK (op, function->body) {
         self.has_warpgroup_dots |= op->opcode == TW_OP_MMA_ASYNC;
+        self.has_tma_stores |= op->opcode == TW_OP_TMA_STORE;
+    }
     TW_WALK (op, function->body) {
         tw_check_shared(&self, op);
         tw_check_running_mma(&self, op);
+        tw_check_tma_stores(&self, op);
         tw_check_stages(&self, op);
     }
     tw_check_global(&self);

@@ -106,8 +106,9 @@ static bool visit_after_access(tw_checker *self, tw_path *path) {
 
 static bool visit_for_proxy(tw_checker *self, tw_path *path) {
     const tw_op *op = path->at, *allocation = tw_allocation_of(self->subject);
-    for (int side = 0; side < 2 && op->opcode == TW_OP_MMA_ASYNC; side++)
-        tw_prove(self, path, !tw_buffer_read_by(op, side) || tw_allocation_of(op->operands[side]) != allocation,
+    bool is_async = op->opcode == TW_OP_MMA_ASYNC || op->opcode == TW_OP_TMA_STORE;
+    for (int index = 0; index < op->operand_count && is_async; index++)
+        tw_prove(self, path, !tw_is_shared(op->operands[index]) || tw_allocation_of(op->operands[index]) != allocation,
                  "no fence and barrier show a store to the async proxy");
     path->state |= tw_is_proxy_fence(op) ? IS_FENCED : 0;
     return !(tw_is_role_barrier(op) && (path->state & IS_FENCED)) && op != allocation && op != allocation->parent->last;
@@ -120,7 +121,7 @@ void tw_check_shared(tw_checker *self, const tw_op *op) {
         if (!buffer || (index < 0 && tw_stage_of(buffer)))
             continue;
         tw_follow_paths(self, op, NULL, false, visit_after_access);
-        if (index < 0 && self->has_warpgroup_dots)
+        if (index < 0 && (self->has_warpgroup_dots || self->has_tma_stores))
             tw_follow_paths(self, op, NULL, false, visit_for_proxy);
     }
 }
@@ -178,6 +179,10 @@ static bool visit_while_reading(tw_checker *self, tw_path *path) {
 void tw_check_running_mma(tw_checker *self, const tw_op *op) {
     if (op->opcode != TW_OP_MMA_ASYNC)
         return;
+    const tw_op *loop = tw_enclosing_loop(self->start = op);
+    tw_prove(self, &(tw_path){.at = op},
+             !loop || tw_is_shared(op->operands[0]) || tw_value_is_inside(op->operands[0], loop),
+             "a dot's registers must last from trip to trip");
     tw_follow_paths(self, op, op->results[0], true, visit_while_summing);
     for (int side = 0; side < 2; side++)
         if (tw_buffer_read_by(op, side) && tw_stage_of(op->operands[side]))

@@ -103,3 +103,22 @@ def test_a_dot_after_a_pipelined_loop_in_many_programs(target, step, warps, stag
         out = target.zeros((copies, 2, 64, 64), np.float16)
         decayed_read_out[(2 * copies,)](out, *inputs, 128, step, num_warps=warps, num_stages=stages)
         assert (target.numpy(out) == expected.astype(np.float16)).all()
+
+
+def test_a_first_factor_that_a_loop_reuses_is_not_left_in_registers(target):
+    """ptxas has been seen to overwrite such registers after the first trip's dot."""
+
+    @tilewright.jit
+    def kernel(a, b, out, n):
+        at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)
+        left = tl.dot(tl.load(a + at), tl.load(b + at)).to(tl.float16)
+        total = tl.zeros((64, 64), tl.float32)
+        for trip in range(n):
+            total += tl.abs(tl.dot(left, tl.load(b + trip * 4096 + at)))
+        tl.store(out + at, total)
+
+    a, b, out = integers(64, 64), integers(3, 64, 64), np.zeros((64, 64), np.float32)
+    target.run(kernel, (1,), a, b, out, 3)
+    np.testing.assert_array_equal(out, np.abs(product(product(a, b[0]), b)).sum(0))
+    if executed := target.executed():
+        assert executed["wgmma.mma_async shared"] and not executed["wgmma.mma_async registers"]

@@ -49,6 +49,22 @@ def test_error_in_units_in_the_last_place(target, name):
     assert errors.max() <= (1.25 if name.startswith("log") else 2)
 
 
+def test_ordinary_angles_need_no_f64_and_are_reduced_once_for_a_sine_and_a_cosine(target):
+    @tilewright.jit
+    def kernel(x, out):
+        i = tl.arange(0, 1024)
+        angle = tl.load(x + i)
+        tl.store(out + i, tl.sin(angle))
+        tl.store(out + 1024 + i, tl.cos(angle))
+
+    x, out = np.linspace(-1e5, 1e5, 1024, dtype=np.float32), np.zeros((2, 1024), np.float32)
+    x[5] = 1e30
+    target.run(kernel, (1,), x, out)
+    np.testing.assert_allclose(out, [np.sin(x.astype(np.float64)), np.cos(x.astype(np.float64))], atol=2e-7)
+    if executed := target.executed():
+        assert executed["cvt.f64.f32"] == 1
+
+
 def test_exp_keeps_subnormal_results(target):
     x, out = np.linspace(-97, -87, 1024, dtype=np.float32), np.zeros(1024, np.float32)
     target.run(apply, (1,), x, out, tl.exp)

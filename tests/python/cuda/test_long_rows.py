@@ -40,3 +40,24 @@ def test_a_row_is_not_read_again_after_a_store_that_may_change_it(target):
     x, out = np.zeros(BLOCK, np.float32), np.ones(BLOCK, np.float32)
     target.run(kernel, (1,), x, x, out, BLOCK)
     assert (x == 1).all() and not out.any()
+
+
+@pytest.mark.parametrize("length", [0, 100, 3000])
+def test_running_extrema_are_reduced_once(target, length):
+    @tilewright.jit
+    def extrema(x, out, n, stride):
+        rows, i = tl.arange(0, 2), tl.arange(0, 512)
+        top, bottoms = -5.0, tl.full([2], 7.0, tl.float32)
+        for start in range(0, n, 512):
+            top = tl.max(tl.maximum(tl.load(x + start + i, start + i < n, other=-99), top))
+            both = tl.load(x + rows[:, None] * stride + start + i, start + i < n, other=99)
+            bottoms = tl.minimum(bottoms, tl.min(both, 1))
+        tl.store(out, top)
+        tl.store(out + 1 + rows, bottoms)
+
+    x, out = np.random.default_rng(0).standard_normal((2, 3000), np.float32), np.zeros(3, np.float32)
+    x[:, 50] = np.nan
+    target.run(extrema, (1,), x, out, length, 3000)
+    assert out.tolist() == [np.nanmax(x[0, :length], initial=-5), *np.nanmin(x[:, :length], 1, initial=7)]
+    if executed := target.executed():
+        assert executed["bar.sync"] <= 4 * 128
