@@ -37,7 +37,7 @@ static bool may_be_late(const tw_function *function, const tw_origins *origins, 
     TW_WALK (op, function->body) {
         tw_origins reached = tw_is_view_op(op) && op != store ? tw_origins_of_view(origins, op) : 0;
         bool is_own_barrier = op->opcode == TW_OP_BARRIER && !op->attributes.by_user;
-        if (((reached | written) & TW_UNKNOWN_ORIGIN) || (reached & written) ||
+        if (((reached | written) & TW_UNKNOWN_ORIGIN) || (reached & written) || tw_releases(op) ||
             (tw_shows_order(op) && !is_own_barrier && !tw_is_service(op, TW_SERVICE_WAIT)))
             return false;
     }
