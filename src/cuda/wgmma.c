@@ -84,6 +84,12 @@ static const char *sums_from(tw_emitter *self, const tw_tile *sums, uint32_t ind
     return tw_braces(self->ptx, registers, (int)columns / 2);
 }
 
+/* ptxas merges two instructions whose operands it can prove equal, as when the first factor's rows are all alike, and
+ * then loses the second's sums. So each block of rows adds to its descriptor a zero that ptxas cannot see through. */
+static tw_register opaque_zero(tw_ptx *ptx) {
+    return tw_compute(ptx, 32, "shr.u32 %s, 24", tw_compute(ptx, 32, "mov.u32 %%dynamic_smem_size"));
+}
+
 void tw_emit_wgmma(tw_emitter *self, const tw_op *op) {
     tw_ptx *ptx = self->ptx;
     tw_type left = op->operands[0]->type;
@@ -103,9 +109,13 @@ void tw_emit_wgmma(tw_emitter *self, const tw_op *op) {
                               b.is_transposed);
     uint32_t step = 32 / (uint32_t)tw_element_bytes(left), columns = (uint32_t)tw_instruction_columns(self->gpu, op),
              eighth_row = tw_eighth_row(op);
+    tw_register zero =
+        !a.descriptor && tw_map_index(&a.projection, sums.register_mask & ~eighth_row) ? opaque_zero(ptx) : NULL;
     tw_put(ptx, "wgmma.fence.sync.aligned");
     TW_EACH_SUBSET (index, sums.register_mask & ~(columns - 1) & ~eighth_row) {
         const char *registers = sums_from(self, &sums, index, columns, eighth_row);
+        if (zero && index)
+            b.descriptor = tw_compute(ptx, 32, "add.s32 %s, %s", b.descriptor, zero);
         for (uint32_t k = 0; k < (uint32_t)left.shape[1]; k += step) {
             const char *first = factor_at(self, &a, index, k), *second = factor_at(self, &b, index, k);
             tw_put(ptx, "wgmma.mma_async.sync.aligned.m64n%uk%u.%s.%s.%s %s, %s, %s, %d%s", columns, step,

@@ -122,3 +122,18 @@ def test_a_first_factor_that_a_loop_reuses_is_not_left_in_registers(target):
     np.testing.assert_array_equal(out, np.abs(product(product(a, b[0]), b)).sum(0))
     if executed := target.executed():
         assert executed["wgmma.mma_async shared"] and not executed["wgmma.mma_async registers"]
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float16])
+def test_a_first_factor_whose_rows_are_all_alike(target, dtype):
+    """ptxas has been seen to merge the instructions of its two halves, and to lose the second's sums."""
+
+    @tilewright.jit
+    def kernel(b, out):
+        columns = tl.arange(0, 64)
+        right = tl.load(b + tl.arange(0, 32)[:, None] + columns * 32)
+        tl.store(out + tl.arange(0, 128)[:, None] * 64 + columns, tl.dot(tl.full((128, 32), 4, right.dtype), right))
+
+    b, out = integers(64, 32).astype(dtype), np.zeros((128, 64), np.float32)
+    target.run(kernel, (1,), b, out)
+    np.testing.assert_array_equal(out, np.tile(4 * b.astype(np.float32).sum(1), (128, 1)))
