@@ -60,15 +60,15 @@ static tw_value *build_program_count(tw_function *function) {
     return programs;
 }
 
-/* A large grid has other blocks to fill the wait, and its prefetches would evict one another. One branch after the
- * loads holds all of a trip's prefetches, so that such a grid pays for none of them. */
+/* A large grid has other blocks to fill the wait, and its prefetches would evict one another. One branch holds all of a
+ * trip's prefetches, so that such a grid pays for none. It comes first: in the middle it costs the loop registers. */
 static void prefetch_next_trip(const tw_gpu *gpu, tw_op *const *loads, int count) {
     const tw_op *loop = loads[0]->parent->owner;
     int64_t bytes = 0;
     for (int i = 0; i < count; i++)
         bytes += tw_bytes_in_memory(loads[i]->results[0]->type);
     int64_t most_programs = tw_min(FEW_PROGRAMS, MOST_BYTES_AHEAD / bytes);
-    tw_cursor cursor = tw_cursor_before(gpu->function, loads[count - 1]->next), inside;
+    tw_cursor cursor = tw_cursor_before(gpu->function, loop->regions[0]->first), inside;
     tw_value *is_grid_small =
         tw_emit_with_integer(&cursor, TW_OP_LE, build_program_count(gpu->function), most_programs);
     tw_value *next = tw_emit_with_integer(&cursor, TW_OP_ADD, loop->regions[0]->arguments.items[0], 1);
