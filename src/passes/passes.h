@@ -41,6 +41,7 @@ void tw_fold_ranges(tw_function *function);
 void tw_fuse_accumulation(tw_function *function);
 void tw_recover_views(tw_function *function);
 void tw_narrow_offsets(tw_function *function);
+void tw_narrow_carried(tw_function *function);
 
 /* Not in the pipeline: the caller must launch no more programs on an axis than tw_find_grid_limits allows. */
 void tw_limit_grid(tw_function *function);

@@ -20,12 +20,13 @@
 #define FOLD_RANGES        {"fold_ranges", tw_fold_ranges}
 #define FUSE_ACCUMULATION  {"fuse_accumulation", tw_fuse_accumulation}
 #define RECOVER_VIEWS      {"recover_views", tw_recover_views}
+#define NARROW_CARRIED     {"narrow_carried", tw_narrow_carried}
 #define NARROW_OFFSETS     {"narrow_offsets", tw_narrow_offsets}
 
 const tw_pass tw_passes[] = {
     LIMIT_GRID, WIDEN_ADDRESSES, SPECIALISE, SIMPLIFY, REMOVE_DEAD_CODE, HOIST_INVARIANTS, CLOSE_INDUCTIONS,
     FLATTEN_BRANCHES, FOLD_RANGES, FUSE_ACCUMULATION, RECOVER_VIEWS, NARROW_OFFSETS, PLACE_HINTS, LIMIT_HINTS,
-    APPLY_ASSUMPTIONS, EXPAND_SCALED_DOTS, SPREAD_THREADS, {0}
+    APPLY_ASSUMPTIONS, EXPAND_SCALED_DOTS, SPREAD_THREADS, NARROW_CARRIED, {0}
 };
 
 const tw_pass tw_pointer_passes[] = {
@@ -41,7 +42,8 @@ static const tw_pass recovery[] = {RECOVER_VIEWS, {0}};
 
 /* Simplify the scalars that describe the views. */
 const tw_pass tw_view_passes[] = {
-    REMOVE_DEAD_CODE, SIMPLIFY, FOLD_RANGES, NARROW_OFFSETS, HOIST_INVARIANTS, SIMPLIFY, REMOVE_DEAD_CODE, {0}
+    REMOVE_DEAD_CODE, SIMPLIFY, FOLD_RANGES, NARROW_OFFSETS, NARROW_CARRIED, HOIST_INVARIANTS, SIMPLIFY,
+    REMOVE_DEAD_CODE, {0}
 };
 /* clang-format on */
 
