@@ -64,13 +64,54 @@ static void mark_carried(tw_ptx *ptx, const tw_op *loop, const tw_tile *carried,
             tw_note_on(ptx, carried[index].registers[slot])->is_invariant = is_invariant;
 }
 
+/* Narrow elements that a trip loads for the next stay in their words. Apart, each would take a register of its own. */
+typedef struct packed_tile {
+    uint32_t run_mask; /* 0 for any other value */
+    tw_vector *runs;
+} packed_tile;
+
+static void assign_packed(tw_emitter *self, packed_tile packed, const tw_value *value) {
+    tw_tile tile = tw_tile_of(self, value);
+    TW_EACH_SUBSET (index, tile.register_mask & ~packed.run_mask) {
+        tw_vector run = tw_pack_run(self, &tile, index, packed.run_mask);
+        tw_move_vector(self->ptx, packed.runs++, &run);
+    }
+}
+
+static packed_tile start_packed(tw_emitter *self, tw_carried carried) {
+    const tw_op *load = tw_defined_by(*carried.yielded, TW_OP_VIEW_LOAD);
+    if (!load || tw_element_bits(carried.result->type) >= 32)
+        return (packed_tile){0};
+    tw_tile tile = tw_tile_of(self, carried.result);
+    packed_tile packed = {tw_vector_mask(load, load->attributes.vector, &tile.layout),
+                          TW_NEW(self->arena, tw_vector, tile.count)};
+    int length = 1 << __builtin_popcount(packed.run_mask);
+    if (length * tile.width < 32)
+        return (packed_tile){0};
+    for (int run = 0; run < tile.count / length; run++)
+        packed.runs[run] = tw_new_vector(self->ptx, length, tile.width);
+    assign_packed(self, packed, *carried.initial);
+    return packed;
+}
+
+static void hold_unpacked(tw_emitter *self, packed_tile packed, const tw_value *argument) {
+    tw_layout layout = tw_layout_of(argument);
+    tw_tile tile = tw_empty_tile(self, &layout, tw_element_bits(argument->type));
+    TW_EACH_SUBSET (index, tile.register_mask & ~packed.run_mask)
+        tw_unpack_run(self, &tile, index, packed.run_mask, packed.runs++);
+    tw_hold(self, argument, tile);
+}
+
 static void emit_loop(tw_emitter *self, const tw_op *op) {
     tw_ptx *ptx = self->ptx;
     const tw_region *body = op->regions[0];
     const tw_tile *carried = registers_for_results(self, op);
     assign(self, carried, op->operands + tw_first_carried(op), op->result_count);
-    for (int index = 0; index < op->result_count; index++)
+    packed_tile *packed = TW_NEW(self->arena, packed_tile, op->result_count);
+    for (int index = 0; index < op->result_count; index++) {
         tw_hold(self, tw_carried_by(op, index).argument, carried[index]);
+        packed[index] = start_packed(self, tw_carried_by(op, index));
+    }
     int again = tw_new_label(ptx), done = tw_new_label(ptx), width = 0;
     tw_register trip = NULL, count = NULL, repeats = NULL, outer_trip = self->trip;
     if (op->opcode == TW_OP_FOR) {
@@ -87,12 +128,18 @@ static void emit_loop(tw_emitter *self, const tw_op *op) {
     tw_place_label(ptx, again);
     if (op->attributes.unroll == 1)
         tw_put(ptx, ".pragma \"nounroll\"");
+    for (int index = 0; index < op->result_count; index++)
+        if (packed[index].run_mask)
+            hold_unpacked(self, packed[index], tw_carried_by(op, index).argument);
     self->trip = op->attributes.trips == TW_TRIPS_THREADS ? trip : outer_trip;
     tw_emit_region(self, body);
     self->trip = outer_trip;
     if (!trip)
         repeats = tw_compute(ptx, 1, "mov.pred %s", tw_scalar_of(self, body->last->operands[op->result_count]));
     assign(self, carried, body->last->operands, op->result_count);
+    for (int index = 0; index < op->result_count; index++)
+        if (packed[index].run_mask)
+            assign_packed(self, packed[index], body->last->operands[index]);
     if (trip) {
         tw_put(ptx, "add.s%d %s, %s, 1", width, trip, trip);
         repeats = tw_compute(ptx, 1, "setp.lt.s%d %s, %s", width, trip, count);

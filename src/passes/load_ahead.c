@@ -237,7 +237,9 @@ void tw_load_ahead(tw_function *function, int threads) {
     for (int index = 0; index < loops.count; index++)
         has_changed |= rewrite(&self, loops.items[index]);
     tw_apply_replacements(function);
-    if (has_changed)
+    if (has_changed) {
+        tw_fold_ranges(function); /* only a batch's first trip can be the loop's first */
         tw_simplify(function);
+    }
     tw_remove_dead_code(function);
 }

@@ -154,3 +154,22 @@ def test_num_stages_loads_larger_tiles_ahead(target, stages, loads):
     x, out = numbers(8, 2048), numbers(2048)
     assert longest_run_of_loads(launch(target, kernel, x, out, 8, stages)) == loads
     np.testing.assert_array_equal(out, 3 ** np.arange(7, -1, -1) @ x)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int16])
+@pytest.mark.parametrize("trips", TRIPS)
+def test_narrow_elements_are_carried_in_their_words(target, trips, dtype):
+    @tilewright.jit(do_not_specialize=["trips"])
+    def kernel(x, out, trips):
+        j = tl.arange(0, 1024)
+        total = tl.zeros([1024], tl.int32)
+        for trip in range(trips):
+            total = total * 3 + tl.load(x + trip * 1024 + j)
+        tl.store(out + j, total)
+
+    x, out, expected = numbers(max(trips, 1), 1024).astype(dtype), numbers(1024), np.zeros(1024, np.int32)
+    for row in x[:trips]:
+        expected = expected * 3 + row
+    trip = launch(target, kernel, x, out, trips).split("nounroll")[1]
+    np.testing.assert_array_equal(out, expected)
+    assert trip.index("mov.b32 {") < trip.index("ld.global")
