@@ -2,11 +2,13 @@
 #include "cpu/emit/addresses.h"
 
 /* The update with no locked instruction, for when its page is held; NULL if it must have one all the same. */
-static const char *plain_update(tw_writer *writer, const tw_op *atomic, const char *address, const char *value) {
-    if (!tw_is_bulk_atomic(writer->plan, atomic))
+static const char *plain_update(tw_nest *nest, const tw_op *atomic, const char *address, const char *value) {
+    tw_writer *writer = nest->writer;
+    if (!tw_is_bulk_atomic(writer->plan, atomic) && !writer->plan->sum_bytes)
         return NULL;
     const char *type = tw_scalar_name(tw_view_of(atomic).type.scalar);
-    const char *target = TW_TEXT(writer, "*(%s *)(%s)", type, address);
+    const char *shift = tw_define(nest, TW_U64, false, "context->held_shift").text;
+    const char *target = TW_TEXT(writer, "*(%s *)((%s) + %s)", type, address, shift);
     switch ((tw_atomic)atomic->attributes.atomic) {
     case TW_ATOMIC_ADD: return TW_TEXT(writer, "%s += %s", target, value);
     case TW_ATOMIC_AND: return TW_TEXT(writer, "%s &= %s", target, value);
@@ -72,7 +74,7 @@ tw_term tw_nest_atomic(tw_nest *nest, const tw_op *atomic) {
                        tw_helper(writer, TW_TEXT(writer, "to_%s", name), TW_F32, 4), widen,
                        tw_splat(writer, TW_U16, 4, "old"), widen, tw_splat(writer, TW_U16, 4, value));
     }
-    const char *old = tw_fresh_name(writer, "old"), *plain = plain_update(writer, atomic, a.address, value);
+    const char *old = tw_fresh_name(writer, "old"), *plain = plain_update(nest, atomic, a.address, value);
     if (writer->plan->atomics > TW_CPU_LOCKED_ATOMICS) {
         const char *hold = TW_TEXT(writer, "HOLD(%s, %d)", a.address, tw_scalar_bytes(a.carrier));
         text =

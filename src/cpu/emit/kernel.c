@@ -101,9 +101,10 @@ const char *tw_cpu_emit(const tw_cpu_plan *plan) {
     tw_append(&source, "%sstatic void run(tw_cpu_context *context, const u64 *arguments) {\n",
               plan->is_huge ? "UNOPTIMISED " : "");
     append_indented(&source, body.data, 1);
-    tw_append(&source,
-              "}\n\nconst struct tw_cpu_kernel " TW_CPU_KERNEL_SYMBOL " = {run, %lld, %lld, %d, %d, %s, %d, %d};\n",
-              (long long)plan->scratch_bytes, (long long)tw_program_cycles(function), writer.multiplies, writer.pauses,
-              tw_quoted(&writer, function->name), plan->atomics, plan->sharing_axes);
+    tw_append(
+        &source,
+        "}\n\nconst struct tw_cpu_kernel " TW_CPU_KERNEL_SYMBOL " = {run, %lld, %lld, %d, %d, %s, %d, %d, %d, %d};\n",
+        (long long)plan->scratch_bytes, (long long)tw_program_cycles(function), writer.multiplies, writer.pauses,
+        tw_quoted(&writer, function->name), plan->atomics, plan->sharing_axes, plan->sum_bytes, plan->sums_floats);
     return plan->options->with_lines ? hold_line_numbers(arena, source.data) : source.data;
 }

@@ -130,7 +130,7 @@ struct tw_cpu_plan {
     tw_steps all; /* by position */
     int64_t scratch_bytes;
     int stream_count;
-    int atomics, sharing_axes; /* as in abi.def */
+    int atomics, sharing_axes, sum_bytes, sums_floats; /* as in abi.def */
     /* So long that its nests take their constants as parameters, so that more of them are equal; and so long that the
      * statements between its nests are not optimised. */
     bool is_long, is_huge;

@@ -92,8 +92,11 @@ void tw_hold_pages(tw_cpu_context *context, unsigned long begin, unsigned long e
         take(program, lock_of(launch, page));
     context->held_begin = first << PAGE_BITS;
     context->held_end = (last + 1) << PAGE_BITS;
-    if (launch->threads == 1)
+    if (launch->threads == 1) {
+        launch->held_low = launch->holds && launch->held_low < begin ? launch->held_low : begin;
+        launch->held_high = launch->held_high > end ? launch->held_high : end;
         launch->holds++;
+    }
 }
 
 bool tw_is_crowded(const tw_program *program) {

@@ -17,7 +17,7 @@ enum {
     SPARES = 32
 };
 
-/* The head of a mapping that goes on with scratch, between margins, and then the workspace for dots. */
+/* The head of a mapping that goes on with scratch, between margins, the workspace for dots, and private sums. */
 typedef struct memory {
     size_t bytes;
 } memory;
@@ -160,10 +160,22 @@ static void run_ranges(tw_program *program, int thread) {
     }
 }
 
+/* Threads finish together, so each starts to add its sums at a place of its own. */
+static void run_with_private_sums(tw_program *program, int thread, void *copy) {
+    int64_t words = TW_WINDOW_BYTES / 8;
+    const tw_cpu_run *launch = program->launch;
+    int64_t probed = (int64_t)(launch->held_high - launch->held_low);
+    int64_t first = ((int64_t)(launch->held_low - launch->window) + probed * thread / launch->threads) / 8;
+    tw_open_private_sums(program, copy);
+    run_ranges(program, thread);
+    tw_run_guarded(program, tw_add_private_sums, first, first + words);
+}
+
 static void run_share(tw_cpu_run *launch, int thread) {
     const tw_cpu_kernel *kernel = launch->kernel;
     size_t scratch_end = (size_t)tw_round_up(kernel->scratch_bytes + 2L * TW_CPU_SCRATCH_MARGIN, PAGE_BYTES);
-    memory *mapping = take_memory(launch, thread, scratch_end + (kernel->multiplies ? TW_DOT_WORKSPACE_BYTES : 0));
+    size_t workspace_end = scratch_end + (kernel->multiplies ? TW_DOT_WORKSPACE_BYTES : 0);
+    memory *mapping = take_memory(launch, thread, workspace_end + (launch->window ? TW_WINDOW_BYTES : 0));
     if (!mapping)
         return;
     char *workspace = (char *)mapping + scratch_end;
@@ -173,7 +185,10 @@ static void run_share(tw_cpu_run *launch, int thread) {
         tw_run_fibers(launch, thread, workspace);
     } else {
         tw_program program = tw_program_for(launch, thread, (char *)mapping + TW_CPU_SCRATCH_MARGIN, workspace);
-        run_ranges(&program, thread);
+        if (launch->window)
+            run_with_private_sums(&program, thread, (char *)mapping + workspace_end);
+        else
+            run_ranges(&program, thread);
     }
     tw_finish_streaming();
     return_memory(launch->device, thread, mapping);
@@ -234,15 +249,26 @@ static void run_with_page_locks(tw_cpu_run *launch, tw_pool *pool, int threads, 
     bool pays = launch->kernel->atomics == TW_CPU_ROW_ATOMICS;
     launch->page_locks = locks;
     /* Programs that update the same addresses, as those of a split K do, are made neighbours, to share a thread. */
-    for (int axis = 2; axis >= 0 && first == 0; axis--)
-        if (launch->kernel->sharing_axes >> axis & 1 && launch->grid[axis] > 1)
+    bool all_share = launch->kernel->sum_bytes;
+    for (int axis = 2; axis >= 0; axis--) {
+        bool shares = launch->kernel->sharing_axes >> axis & 1;
+        all_share &= shares || launch->grid[axis] == 1;
+        if (shares && launch->grid[axis] > 1 && first == 0)
             launch->fastest_axis = axis;
-    if (!pays && end - first >= (int64_t)threads * FEWEST_PROGRAMS_FOR_A_THREAD) {
+    }
+    int64_t each = (end - first) / threads;
+    if (pays ? all_share && each >= 2 * FEWEST_PROGRAMS_FOR_A_THREAD : each >= FEWEST_PROGRAMS_FOR_A_THREAD) {
         run_grid(launch, NULL, 1, first, first + 1);
         first++;
-        pays = tw_page_locks_pay(launch);
+        pays = pays || tw_page_locks_pay(launch);
+        if (!all_share && tw_sums_are_close(launch) && each >= 2 * FEWEST_PROGRAMS_FOR_A_THREAD) {
+            run_grid(launch, NULL, 1, end - 1, end);
+            end--;
+            all_share = true;
+        }
+        launch->window = all_share && tw_sums_are_close(launch) ? tw_window_for_sums(launch) : 0;
     }
-    launch->page_locks = pays ? locks : NULL;
+    launch->page_locks = pays && !launch->window ? locks : NULL;
     run_grid(launch, pool, threads, first, end);
     launch->page_locks = NULL;
 }

@@ -47,6 +47,8 @@ typedef struct tw_cpu_run {
     tw_page_lock *page_locks; /* or NULL */
     int fastest_axis;         /* of the grid, in the order of programs; the next comes after it, and round to 0 */
     int64_t holds, updates;   /* of pages and of elements; counted only on one thread */
+    unsigned long held_low, held_high; /* the range of the addresses in those holds */
+    unsigned long window;              /* the first address that threads keep private sums for, or 0 */
     atomic_bool has_failed;
     _Atomic int64_t finished; /* counted only for a kernel that pauses */
     /* The barrier of all programs: how many are in it, how many are in it or finished, and how often it has opened. */
@@ -73,6 +75,8 @@ typedef struct tw_program {
 tw_program tw_program_for(tw_cpu_run *launch, int thread, char *scratch, char *workspace);
 /* Run programs `first` to `end - 1`, counted from the launch's fastest axis. */
 void tw_run_programs(tw_program *program, int64_t first, int64_t end);
+/* Call `work` so that a wild access fails the launch. */
+void tw_run_guarded(tw_program *program, void (*work)(tw_program *, int64_t, int64_t), int64_t first, int64_t end);
 /* Say which program, or none, this thread's faults belong to. Returns the last one. */
 tw_program *tw_set_running(tw_program *program_or_null);
 /* On the calling thread, and not on a fiber: fail the launch if the host wants it to stop. */
@@ -100,6 +104,18 @@ void tw_release_pages(tw_cpu_context *context, long elements);
 bool tw_is_crowded(const tw_program *program);
 /* From the programs that have run alone with page locks: whether those are quicker than locked instructions. */
 bool tw_page_locks_pay(const tw_cpu_run *launch);
+
+/* ---- private_sums.c ---- */
+
+enum { TW_WINDOW_BYTES = 128 << 10 };
+
+/* From the programs that have run alone with page locks: whether a window would hold their sums, and where it starts.
+ */
+bool tw_sums_are_close(const tw_cpu_run *launch);
+unsigned long tw_window_for_sums(const tw_cpu_run *launch);
+void tw_open_private_sums(tw_program *program, uint64_t *copy);
+/* Add the copy's 8-byte words from `first` to `end - 1`, counted round the window, to memory. */
+void tw_add_private_sums(tw_program *program, int64_t first, int64_t end);
 
 /* ---- fibers.c ---- */
 

@@ -168,15 +168,19 @@ __attribute__((noinline)) static void run_programs(tw_program *program, int64_t 
     }
 }
 
-void tw_run_programs(tw_program *program, int64_t first, int64_t end) {
+void tw_run_guarded(tw_program *program, void (*work)(tw_program *, int64_t, int64_t), int64_t first, int64_t end) {
     sigjmp_buf escape;
     program->escape = &escape;
     if (sigsetjmp(escape, 0)) {
         fail_for_wild_access(program);
     } else {
         tw_set_running(program);
-        run_programs(program, first, end);
+        work(program, first, end);
     }
     tw_set_running(NULL);
     program->escape = NULL;
+}
+
+void tw_run_programs(tw_program *program, int64_t first, int64_t end) {
+    tw_run_guarded(program, run_programs, first, end);
 }

@@ -112,4 +112,55 @@ def test_every_program_runs_once_whichever_axis_shares_its_sums(shared):
     expected = np.zeros_like(sums)
     expected[: grid[(shared + 1) % 3], : grid[(shared + 2) % 3]] = sum(range(grid[shared] + 1))
     np.testing.assert_array_equal(sums, expected)
-    assert compiled.asm["c"].rstrip().endswith(f", {1 << shared}}};")
+    assert compiled.asm["c"].rstrip().endswith(f", {1 << shared}, 4, 1}};")
+
+
+@tw.jit
+def add_at(out, index, x, WIDTH: tl.constexpr):
+    i = tl.program_id(0) * WIDTH + (tl.arange(0, WIDTH) if WIDTH > 1 else 0)
+    tl.atomic_add(out + tl.load(index + i), tl.load(x + i))
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64, np.float32, np.float64])
+@pytest.mark.parametrize("width", [1, 64])
+def test_private_sums_reach_memory_with_those_outside_their_window(dtype, width):
+    random, programs = np.random.default_rng(0), 40000
+    index = 50000 + random.integers(0, 300, programs * width)
+    index[width:-width:3] = random.integers(0, 100000, len(index[width:-width:3]))
+    x, out = random.integers(-3, 4, len(index)).astype(dtype), np.ones(100000, dtype)
+    add_at[(programs,)](out, index, x, width, num_cpu_threads=4)
+    np.testing.assert_array_equal(out, 1 + np.bincount(index, x, len(out)))
+
+
+def test_private_sums_keep_the_signs_of_zeros():
+    index, out = np.tile([0, 1], 64 * 2000), np.float32([-0.0, -0.0, -0.0])
+    x = np.full(len(index), -0.0, np.float32)
+    x[len(x) // 2] = 0.0
+    add_at[(4000,)](out, index, x, 64, num_cpu_threads=4)
+    assert np.signbit(out).tolist() == [False, True, True]
+
+
+def test_private_sums_are_rounded_apart():
+    """Added one by one to the large number, each of the ones would be lost."""
+    index, out = np.zeros(64 * 4000, np.int32), np.float32([2**25])
+    add_at[(4000,)](out, index, np.ones(len(index), np.float32), 64, num_cpu_threads=4)
+    assert out[0] > 2**25 + 0.99 * len(index)
+
+
+@pytest.mark.parametrize("in_loop", [False, True])
+def test_a_program_sees_its_own_sums_through_an_alias(in_loop):
+    @tw.jit
+    def kernel(out, alias, seen, trips, IN_LOOP: tl.constexpr):
+        j = tl.arange(0, 64) + tl.program_id(0) * 64
+        last = tl.zeros([64], tl.int32)
+        for _ in range(trips):
+            if IN_LOOP:
+                tl.store(seen + j, tl.load(alias + j % 12800))
+            tl.atomic_add(out + j % 12800, 1)
+        if not IN_LOOP:
+            last = tl.load(alias + j % 12800)
+            tl.store(seen + j, last)
+
+    out, seen = np.zeros(12800, np.int32), np.zeros(64 * 4000, np.int32)
+    kernel[(4000,)](out, out, seen, 2, in_loop, num_cpu_threads=4)
+    assert seen.min() > 0 and (out == 40).all()
