@@ -67,7 +67,7 @@ static void prefetch_next_trip(const tw_gpu *gpu, tw_op *const *loads, int count
     int64_t bytes = 0;
     for (int i = 0; i < count; i++)
         bytes += tw_bytes_in_memory(loads[i]->results[0]->type);
-    int64_t most_programs = tw_min(FEW_PROGRAMS, MOST_BYTES_AHEAD / bytes);
+    int64_t most_programs = tw_min(FEW_PROGRAMS, MOST_BYTES_AHEAD / tw_max(bytes, 1));
     tw_cursor cursor = tw_cursor_before(gpu->function, loop->regions[0]->first), inside;
     tw_value *is_grid_small =
         tw_emit_with_integer(&cursor, TW_OP_LE, build_program_count(gpu->function), most_programs);
