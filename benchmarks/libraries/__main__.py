@@ -32,7 +32,9 @@ def words(text: str) -> list[str]:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("groups", nargs="*", default=list(GROUPS), help=f"some of {', '.join(GROUPS)}")
+    parser.add_argument(
+        "groups", nargs="*", default=list(GROUPS)[:-1], help=f"some of {', '.join(GROUPS)}; all but the last by default"
+    )
     parser.add_argument("--peers", type=Path, help="the folder that holds the libraries; $PEERS by default")
     parser.add_argument("--only", type=words, default=[""], help="cases whose name holds one of these texts")
     parser.add_argument("--sides", type=words, help="the compilers to run; both on a GPU, and '' only reports")

@@ -17,6 +17,7 @@ GROUPS = {
     "linear_attention": ("fla",),
     "training": ("liger_kernel",),
     "patterns": (),
+    "compiled": (),
 }
 _FOLDERS = {
     "vllm": "vllm",

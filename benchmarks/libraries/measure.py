@@ -81,7 +81,8 @@ def _kernel_times(work: Work, lock: Path) -> dict[str, float]:
         torch.cuda.synchronize()
     runs = collections.defaultdict(list)
     for event in sorted(profile.events(), key=lambda event: event.time_range.start):
-        if event.device_type == torch.autograd.DeviceType.CUDA and event.name in names:
+        is_jitted = event.name in names or event.name.startswith("triton_")  # as Inductor names its kernels
+        if event.device_type == torch.autograd.DeviceType.CUDA and is_jitted:
             runs[event.name].append(event.time_range.elapsed_us())
     each = {name: max(len(times) // CALLS, 1) for name, times in runs.items()}  # launches in one call
     return {name: sum(min(times[i :: each[name]]) for i in range(each[name])) for name, times in runs.items()}

@@ -15,7 +15,7 @@ from .measure import cases_of, measure
 
 
 def _run_case(case: Callable[[bool], Work], options: argparse.Namespace, path: Path) -> None:
-    for variable in ("TRITON_CACHE_DIR", "TILEWRIGHT_CACHE_DIR"):
+    for variable in ("TRITON_CACHE_DIR", "TILEWRIGHT_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"):
         os.environ[variable] = str(path.with_suffix(".cache") / variable)
     log = os.open(path.with_suffix(".log"), os.O_WRONLY | os.O_CREAT)
     for stream in (1, 2):

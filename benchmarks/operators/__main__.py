@@ -66,6 +66,8 @@ def main() -> int:
     print(f"{'':40}{'ms':>9}{'PyTorch':>9}{'compiled':>10}"[: None if options.compiled else -10])
     for name in (name for name in cases if any(text in name for text in options.only.split(","))):
         torch.manual_seed(0)
+        if options.compiled:
+            torch.compiler.reset()  # cases share wrappers, which would reach the limit of recompilations
         ours, reference = cases[name]()
         sides = [ours, reference] + ([torch.compile(reference)] if options.compiled else [])
         got, expected, *_ = (side() for side in sides)
