@@ -162,13 +162,13 @@ static void run_ranges(tw_program *program, int thread) {
 
 /* Threads finish together, so each starts to add its sums at a place of its own. */
 static void run_with_private_sums(tw_program *program, int thread, void *copy) {
-    int64_t words = TW_WINDOW_BYTES / 8;
     const tw_cpu_run *launch = program->launch;
     int64_t probed = (int64_t)(launch->held_high - launch->held_low);
-    int64_t first = ((int64_t)(launch->held_low - launch->window) + probed * thread / launch->threads) / 8;
+    int64_t first =
+        ((int64_t)(launch->held_low - launch->window) + probed * thread / launch->threads) / TW_SUM_BLOCK_BYTES;
     tw_open_private_sums(program, copy);
     run_ranges(program, thread);
-    tw_run_guarded(program, tw_add_private_sums, first, first + words);
+    tw_run_guarded(program, tw_add_private_sums, first, first + TW_WINDOW_BYTES / TW_SUM_BLOCK_BYTES);
 }
 
 static void run_share(tw_cpu_run *launch, int thread) {

@@ -107,14 +107,14 @@ bool tw_page_locks_pay(const tw_cpu_run *launch);
 
 /* ---- private_sums.c ---- */
 
-enum { TW_WINDOW_BYTES = 128 << 10 };
+enum { TW_WINDOW_BYTES = 128 << 10, TW_SUM_BLOCK_BYTES = 1024 };
 
 /* From the programs that have run alone with page locks: whether a window would hold their sums, and where it starts.
  */
 bool tw_sums_are_close(const tw_cpu_run *launch);
 unsigned long tw_window_for_sums(const tw_cpu_run *launch);
 void tw_open_private_sums(tw_program *program, uint64_t *copy);
-/* Add the copy's 8-byte words from `first` to `end - 1`, counted round the window, to memory. */
+/* Add the copy's blocks from `first` to `end - 1`, counted round the window, to memory. */
 void tw_add_private_sums(tw_program *program, int64_t first, int64_t end);
 
 /* ---- fibers.c ---- */

@@ -21,16 +21,17 @@ unsigned long tw_window_for_sums(const tw_cpu_run *launch) {
     return middle > TW_WINDOW_BYTES / 2 ? middle - TW_WINDOW_BYTES / 2 : 0;
 }
 
-/* A word of sums to which nothing was added. For floats that is -0, since adding +0 would change a -0. */
-static uint64_t empty_word(const tw_cpu_kernel *kernel) {
-    return !kernel->sums_floats ? 0 : kernel->sum_bytes == 8 ? 1ULL << 63 : 1ULL << 63 | 1ULL << 31;
+/* With sums to which nothing was added. For floats that is -0, since adding +0 would change a -0. */
+static void fill(const tw_cpu_kernel *kernel, uint64_t *words, int count) {
+    uint64_t empty = !kernel->sums_floats ? 0 : kernel->sum_bytes == 8 ? 1ULL << 63 : 1ULL << 63 | 1ULL << 31;
+    words[0] = empty;
+    for (int filled = 1; filled < count; filled *= 2)
+        memcpy(words + filled, words, (size_t)filled * sizeof *words);
 }
 
 void tw_open_private_sums(tw_program *program, uint64_t *copy) {
     const tw_cpu_run *launch = program->launch;
-    uint64_t empty = empty_word(launch->kernel);
-    for (int word = 0; word < TW_WINDOW_BYTES / 8; word++)
-        copy[word] = empty;
+    fill(launch->kernel, copy, TW_WINDOW_BYTES / 8);
     program->context.held_begin = launch->window;
     program->context.held_end = launch->window + TW_WINDOW_BYTES;
     program->context.held_shift = (uintptr_t)copy - launch->window;
@@ -61,14 +62,17 @@ static void add_locked(const tw_cpu_kernel *kernel, void *address, sum addend) {
 
 void tw_add_private_sums(tw_program *program, int64_t first, int64_t end) {
     const tw_cpu_kernel *kernel = program->launch->kernel;
-    uint64_t empty = empty_word(kernel);
-    for (int64_t word = first; word < end; word++) {
-        unsigned long address = program->launch->window + (unsigned long)(word % (TW_WINDOW_BYTES / 8)) * 8;
+    uint64_t empty[TW_SUM_BLOCK_BYTES / 8];
+    fill(kernel, empty, TW_COUNT(empty));
+    for (int64_t block = first; block < end; block++) {
+        unsigned long address = program->launch->window + (unsigned long)block * sizeof empty % TW_WINDOW_BYTES;
         const char *copy = (const char *)(address + program->context.held_shift);
-        for (int offset = 0; offset < 8 && memcmp(copy, &empty, 8) != 0; offset += kernel->sum_bytes) {
-            sum addend = {0};
-            memcpy(&addend, copy + offset, (size_t)kernel->sum_bytes);
-            if (memcmp(&addend, &empty, (size_t)kernel->sum_bytes) != 0)
+        if (memcmp(copy, empty, sizeof empty) == 0)
+            continue;
+        for (int offset = 0; offset < TW_SUM_BLOCK_BYTES; offset += kernel->sum_bytes) {
+            sum addend = kernel->sum_bytes == 8 ? (sum){.u64 = *(const uint64_t *)(copy + offset)}
+                                                : (sum){.u32 = *(const uint32_t *)(copy + offset)};
+            if (kernel->sum_bytes == 8 ? addend.u64 != empty[0] : addend.u32 != (uint32_t)empty[0])
                 add_locked(kernel, (void *)(address + (unsigned)offset), addend);
         }
     }
