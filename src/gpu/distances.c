@@ -13,15 +13,11 @@ static int64_t element_of(const tw_steps *steps, uint32_t index) {
     return (int64_t)((uint64_t)steps->first + (index ? (uint64_t)steps->by_bit[__builtin_ctz(index)] : 0));
 }
 
-static bool is_uniform(const tw_value *tile) {
-    return tw_defined_by(tile, TW_OP_BROADCAST) && !tile->op->operands[0]->type.rank;
-}
-
 static bool read_operand(const tw_steps **all, const tw_op *op, int side, uint32_t index, int64_t *number) {
     const tw_value *operand = op->operands[side], *constant = tw_uniform_constant(op->operands[side]);
     if (!constant && !all[operand->id]) {
         *number = 0;
-        return is_uniform(operand) && (op->opcode == TW_OP_ADD || op->opcode == TW_OP_SUB);
+        return tw_uniform_scalar(op->operands[side]) && (op->opcode == TW_OP_ADD || op->opcode == TW_OP_SUB);
     }
     *number = constant ? tw_constant_integer(constant) : element_of(all[operand->id], index);
     return true;

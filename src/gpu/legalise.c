@@ -8,16 +8,12 @@
 
 enum { SHARED_MARGIN = 16384 }; /* left beside a dot's operands, for the other ops */
 
-static bool is_comparison(tw_opcode opcode) {
-    return opcode == TW_OP_EQ || opcode == TW_OP_NE || opcode == TW_OP_LT || opcode == TW_OP_LE;
-}
-
 static tw_value *widened(tw_cursor *cursor, const tw_op *op, tw_scalar wide) {
     tw_value *operands[3];
     for (int index = 0; index < op->operand_count; index++)
         operands[index] = tw_emit_convert(cursor, op->operands[index], wide);
     tw_type type = op->results[0]->type;
-    tw_value *result = tw_emit(cursor, op->opcode, is_comparison(op->opcode) ? type : tw_with_scalar(type, wide),
+    tw_value *result = tw_emit(cursor, op->opcode, tw_is_comparison(op->opcode) ? type : tw_with_scalar(type, wide),
                                operands, op->operand_count, NULL);
     return tw_emit_convert(cursor, result, type.scalar);
 }
@@ -63,11 +59,12 @@ static tw_value *legal_elementwise(tw_cursor *cursor, const tw_op *op, const tw_
     if (type.scalar == TW_F64)
         return legal_double(cursor, op);
     bool is_sum = opcode == TW_OP_ADD || opcode == TW_OP_SUB || opcode == TW_OP_MUL;
-    if (type.scalar == TW_BF16 && !gpu->target->has_bf16_arithmetic && (is_sum || is_comparison(opcode)))
+    if (type.scalar == TW_BF16 && !gpu->target->has_bf16_arithmetic && (is_sum || tw_is_comparison(opcode)))
         return widened(cursor, op, TW_F32);
     /* A byte's register has unspecified high bits, which these ops would look at. */
-    bool sees_high_bits = is_comparison(opcode) || opcode == TW_OP_DIV || opcode == TW_OP_REM || opcode == TW_OP_SHL ||
-                          opcode == TW_OP_SHR || opcode == TW_OP_MIN || opcode == TW_OP_MAX || opcode == TW_OP_ABS;
+    bool sees_high_bits = tw_is_comparison(opcode) || opcode == TW_OP_DIV || opcode == TW_OP_REM ||
+                          opcode == TW_OP_SHL || opcode == TW_OP_SHR || opcode == TW_OP_MIN || opcode == TW_OP_MAX ||
+                          opcode == TW_OP_ABS;
     return tw_is_integer(type) && tw_element_bits(type) == 8 && sees_high_bits ? widened(cursor, op, TW_I32) : NULL;
 }
 

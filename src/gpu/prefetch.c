@@ -4,6 +4,7 @@
  * wait. A prefetch overlaps it with this trip's work, and takes no registers. It changes no result.
  */
 #include "gpu/motion.h"
+#include "gpu/programs.h"
 #include "passes/passes.h"
 
 enum {
@@ -53,8 +54,7 @@ static tw_value *build_program_count(tw_function *function) {
     tw_cursor cursor = tw_cursor_before(function, tw_after_rings(function));
     tw_value *programs = tw_integer_constant(function, TW_I64, 1);
     for (int axis = 0; axis < 3; axis++) {
-        tw_value *count =
-            tw_emit(&cursor, TW_OP_PROGRAM_COUNT, tw_scalar_type(TW_I32), NULL, 0, &(tw_attributes){.axis = axis});
+        tw_value *count = tw_build_grid_value(&cursor, TW_OP_PROGRAM_COUNT, axis);
         programs = tw_emit_binary(&cursor, TW_OP_MUL, programs, tw_emit_convert(&cursor, count, TW_I64));
     }
     return programs;

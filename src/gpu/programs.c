@@ -41,7 +41,7 @@ static unsigned trend_of(const tw_facts *facts, const tw_value *value, int axis,
     return trend;
 }
 
-static tw_value *grid_value(tw_cursor *cursor, tw_opcode opcode, int axis) {
+tw_value *tw_build_grid_value(tw_cursor *cursor, tw_opcode opcode, int axis) {
     return tw_emit(cursor, opcode, tw_scalar_type(TW_I32), NULL, 0, &(tw_attributes){.axis = axis});
 }
 
@@ -75,8 +75,10 @@ void tw_order_programs(tw_gpu *gpu) {
     for (int axis = 0; axis < GRID_AXES; axis++) {
         if (trends[axis] != RISES)
             continue;
-        tw_value *last = tw_emit_with_integer(&cursor, TW_OP_ADD, grid_value(&cursor, TW_OP_PROGRAM_COUNT, axis), -1);
-        tw_value *mirrored = tw_emit_binary(&cursor, TW_OP_SUB, last, grid_value(&cursor, TW_OP_PROGRAM_ID, axis));
+        tw_value *last =
+            tw_emit_with_integer(&cursor, TW_OP_ADD, tw_build_grid_value(&cursor, TW_OP_PROGRAM_COUNT, axis), -1);
+        tw_value *mirrored =
+            tw_emit_binary(&cursor, TW_OP_SUB, last, tw_build_grid_value(&cursor, TW_OP_PROGRAM_ID, axis));
         /* The analyses know that a program's number is not negative, and must know it of this one too. */
         numbers[axis] = tw_emit_with_integer(&cursor, TW_OP_MAX, mirrored, 0);
     }
@@ -101,7 +103,7 @@ tw_balance tw_balance_of(tw_function *function) {
 }
 
 static tw_value *unsigned_grid_value(tw_cursor *cursor, tw_opcode opcode, int axis) {
-    return tw_emit_convert(cursor, grid_value(cursor, opcode, axis), TW_U32);
+    return tw_emit_convert(cursor, tw_build_grid_value(cursor, opcode, axis), TW_U32);
 }
 
 /* A block that only completes a cluster has no program. */

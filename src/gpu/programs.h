@@ -10,6 +10,8 @@ typedef enum tw_balance {
     TW_PROGRAMS_UNLIKE    /* their loops differ in length */
 } tw_balance;
 
+/* A program's or a block's number, or their count, along an axis. */
+tw_value *tw_build_grid_value(tw_cursor *cursor, tw_opcode opcode, int axis);
 tw_balance tw_balance_of(tw_function *function);
 /* Put the ops from `first` on in a loop over this block's programs. */
 void tw_loop_over_programs(tw_function *function, tw_op *first, bool is_uneven);

@@ -8,8 +8,7 @@
 #include "gpu/queries.h"
 
 static bool compares_integers(const tw_op *op) {
-    return (op->opcode == TW_OP_LT || op->opcode == TW_OP_LE || op->opcode == TW_OP_EQ || op->opcode == TW_OP_NE) &&
-           op->results[0]->type.rank && tw_is_integer(op->operands[0]->type);
+    return tw_is_comparison(op->opcode) && op->results[0]->type.rank && tw_is_integer(op->operands[0]->type);
 }
 
 void tw_share_runs(tw_gpu *gpu) {

@@ -38,7 +38,7 @@ static tw_value *emit_elementwise(tw_cursor *cursor, tw_opcode opcode, tw_value 
         type = tw_common_shape(cursor, type, operands[index]->type);
     for (int index = 0; index < count; index++)
         operands[index] = tw_emit_broadcast(cursor, operands[index], type);
-    if (opcode == TW_OP_EQ || opcode == TW_OP_NE || opcode == TW_OP_LT || opcode == TW_OP_LE)
+    if (tw_is_comparison(opcode))
         type = tw_with_scalar(type, TW_BOOL);
     return tw_emit(cursor, opcode, type, operands, count, NULL);
 }

@@ -206,6 +206,10 @@ static inline bool tw_has_scalar_region(const tw_op *op) {
            op->opcode == TW_OP_MAP;
 }
 
+static inline bool tw_is_comparison(tw_opcode opcode) {
+    return opcode == TW_OP_EQ || opcode == TW_OP_NE || opcode == TW_OP_LT || opcode == TW_OP_LE;
+}
+
 static inline bool tw_is_loop(const tw_op *op) {
     return op->opcode == TW_OP_FOR || op->opcode == TW_OP_REPEAT;
 }

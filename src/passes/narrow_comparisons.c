@@ -80,7 +80,7 @@ static tw_value *gap_between(tw_cursor *cursor, tw_value *from, tw_value *to) {
 }
 
 static bool compares_wide_tiles(const tw_op *op) {
-    if (op->opcode != TW_OP_LT && op->opcode != TW_OP_LE && op->opcode != TW_OP_EQ && op->opcode != TW_OP_NE)
+    if (!tw_is_comparison(op->opcode))
         return false;
     tw_type type = op->operands[0]->type;
     return type.rank && tw_is_integer(type) && type.scalar == TW_I64;

@@ -12,7 +12,7 @@
 #include "runtime/cpu/launch.h"
 #include "runtime/cpu/machine.h"
 
-enum { PAGE_BITS = 12, SPINS_BETWEEN_YIELDS = 128, MOST_PAGES_HELD = 16, UPDATES_FOR_A_HOLD = 16 };
+enum { SPINS_BETWEEN_YIELDS = 128, MOST_PAGES_HELD = 16, UPDATES_FOR_A_HOLD = 16 };
 
 bool tw_cpu_has_plain_atomics(const tw_cpu_kernel *kernel) {
     return kernel->atomics > TW_CPU_LOCKED_ATOMICS;
@@ -62,7 +62,7 @@ static void take(tw_program *program, atomic_bool *lock) {
 }
 
 static void release(const tw_cpu_run *launch, tw_cpu_context *context) {
-    for (unsigned long page = context->held_begin >> PAGE_BITS; page < context->held_end >> PAGE_BITS; page++)
+    for (unsigned long page = context->held_begin >> TW_PAGE_BITS; page < context->held_end >> TW_PAGE_BITS; page++)
         atomic_store_explicit(lock_of(launch, page), false, memory_order_release);
     context->held_begin = context->held_end = 0;
 }
@@ -81,8 +81,8 @@ void tw_hold_pages(tw_cpu_context *context, unsigned long begin, unsigned long e
     /* A scatter tends to come back to the pages that it has just used, so it keeps them if they are near. */
     unsigned long low = begin < context->held_begin ? begin : context->held_begin;
     unsigned long high = end > context->held_end ? end : context->held_end;
-    bool grows = launch->kernel->atomics == TW_CPU_SCATTERED_ATOMICS && high - low <= MOST_PAGES_HELD << PAGE_BITS;
-    unsigned long first = (grows ? low : begin) >> PAGE_BITS, last = ((grows ? high : end) - 1) >> PAGE_BITS;
+    bool grows = launch->kernel->atomics == TW_CPU_SCATTERED_ATOMICS && high - low <= MOST_PAGES_HELD << TW_PAGE_BITS;
+    unsigned long first = (grows ? low : begin) >> TW_PAGE_BITS, last = ((grows ? high : end) - 1) >> TW_PAGE_BITS;
     release(launch, context);
     /* In the order of the locks, so that two threads cannot wait for each other. */
     unsigned long wrapped = first % TW_PAGE_LOCKS > last % TW_PAGE_LOCKS ? last % TW_PAGE_LOCKS + 1 : 0;
@@ -90,8 +90,8 @@ void tw_hold_pages(tw_cpu_context *context, unsigned long begin, unsigned long e
         take(program, lock_of(launch, page));
     for (unsigned long page = first; page < last + 1 - wrapped; page++)
         take(program, lock_of(launch, page));
-    context->held_begin = first << PAGE_BITS;
-    context->held_end = (last + 1) << PAGE_BITS;
+    context->held_begin = first << TW_PAGE_BITS;
+    context->held_end = (last + 1) << TW_PAGE_BITS;
     if (launch->threads == 1) {
         launch->held_low = launch->holds && launch->held_low < begin ? launch->held_low : begin;
         launch->held_high = launch->held_high > end ? launch->held_high : end;

@@ -13,7 +13,6 @@ enum {
     CYCLES_FOR_A_THREAD = 8000, /* less work than this is not worth handing over */
     CYCLES_IN_A_BATCH = 100000,
     BATCHES_IN_A_RANGE = 16,
-    PAGE_BYTES = 4096,
     SPARES = 32
 };
 
@@ -173,7 +172,7 @@ static void run_with_private_sums(tw_program *program, int thread, void *copy) {
 
 static void run_share(tw_cpu_run *launch, int thread) {
     const tw_cpu_kernel *kernel = launch->kernel;
-    size_t scratch_end = (size_t)tw_round_up(kernel->scratch_bytes + 2L * TW_CPU_SCRATCH_MARGIN, PAGE_BYTES);
+    size_t scratch_end = (size_t)tw_round_up(kernel->scratch_bytes + 2L * TW_CPU_SCRATCH_MARGIN, TW_PAGE_BYTES);
     size_t workspace_end = scratch_end + (kernel->multiplies ? TW_DOT_WORKSPACE_BYTES : 0);
     memory *mapping = take_memory(launch, thread, workspace_end + (launch->window ? TW_WINDOW_BYTES : 0));
     if (!mapping)

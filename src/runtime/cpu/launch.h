@@ -18,6 +18,7 @@ typedef struct tw_range {
     _Atomic int64_t stalls; /* rounds in which all this thread's programs waited; 0 when it is not at work */
 } tw_range;
 
+enum { TW_PAGE_BITS = 12, TW_PAGE_BYTES = 1 << TW_PAGE_BITS };
 enum { TW_PAGE_LOCKS = 251 }; /* a prime, since threads often work a power of two apart */
 
 typedef struct tw_page_lock {

@@ -9,7 +9,7 @@
 
 #include "runtime/cpu/launch.h"
 
-enum { MOST_PROBED_BYTES = TW_WINDOW_BYTES / 2, PAGE_BYTES = 4096 };
+enum { MOST_PROBED_BYTES = TW_WINDOW_BYTES / 2 };
 
 bool tw_sums_are_close(const tw_cpu_run *launch) {
     return launch->kernel->sum_bytes && launch->holds && launch->held_high - launch->held_low <= MOST_PROBED_BYTES &&
@@ -17,7 +17,7 @@ bool tw_sums_are_close(const tw_cpu_run *launch) {
 }
 
 unsigned long tw_window_for_sums(const tw_cpu_run *launch) {
-    unsigned long middle = (launch->held_low + launch->held_high) / 2 / PAGE_BYTES * PAGE_BYTES;
+    unsigned long middle = (launch->held_low + launch->held_high) / 2 / TW_PAGE_BYTES * TW_PAGE_BYTES;
     return middle > TW_WINDOW_BYTES / 2 ? middle - TW_WINDOW_BYTES / 2 : 0;
 }
 
