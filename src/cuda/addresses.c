@@ -8,10 +8,19 @@
 #include "cuda/emitter.h"
 
 enum { IMMEDIATE_LIMIT = 1 << 26 }; /* on one axis's span in bytes, so that the sum over the axes fits an i32 */
+enum { KEPT_ROW_BITS = 4 };
 
 static tw_tile table_for(tw_emitter *self, uint32_t mask) {
     return (tw_tile){.register_mask = mask,
                      .registers = TW_NEW(self->arena, tw_register, 1 << __builtin_popcount(mask))};
+}
+
+/* ptxas makes one instruction of a widening product and a sum, but four of `mad.wide` by a power of two. Only copies
+ * get the former. Given it for plain loads, ptxas saves registers by starting them later, which loses the gain. */
+static tw_register add_scaled(tw_ptx *ptx, const tw_op *op, tw_register base, tw_register index, int64_t scale) {
+    if (!tw_is_copy(op))
+        return tw_compute(ptx, 64, "mad.wide.s32 %s, %" PRId64 ", %s", index, scale, base);
+    return tw_compute(ptx, 64, "add.s64 %s, %s", tw_compute(ptx, 64, "mul.wide.s32 %s, %" PRId64, index, scale), base);
 }
 
 static void address_axis(tw_emitter *self, tw_addresses *addresses, const tw_layout *layout, int axis) {
@@ -32,8 +41,8 @@ static void address_axis(tw_emitter *self, tw_addresses *addresses, const tw_lay
                 tw_compute(ptx, 64, "mad.lo.s64 %s, %s, %s", tw_compute(ptx, 64, "cvt.u64.u32 %s", coordinate),
                            addresses->strides[axis], addresses->start);
     } else if (coordinate && stride->bits) {
-        addresses->start = tw_compute(ptx, 64, "mad.wide.s32 %s, %" PRId64 ", %s", coordinate,
-                                      tw_constant_integer(stride) * bytes, addresses->start);
+        addresses->start =
+            add_scaled(ptx, addresses->op, addresses->start, coordinate, tw_constant_integer(stride) * bytes);
     }
     if (view->offsets->type.rank && view->offsets->type.shape[axis] > 1)
         addresses->row_mask |= registers;
@@ -59,6 +68,14 @@ static tw_tile broadcast_over(tw_emitter *self, const tw_addresses *addresses, c
     return tw_renamed(self, value, &map, &addresses->layout);
 }
 
+/* A copy's gathered rows that do not change take registers throughout the loop in any case, so their whole distances
+ * from the base are kept. */
+static bool has_fixed_rows(tw_emitter *self, const tw_addresses *addresses) {
+    tw_register offset = addresses->offsets.registers ? addresses->offsets.registers[0] : NULL;
+    return tw_is_copy(addresses->op) && offset && tw_note_on(self->ptx, offset)->is_invariant &&
+           __builtin_popcount(addresses->row_mask) <= KEPT_ROW_BITS;
+}
+
 tw_addresses tw_address_view(tw_emitter *self, const tw_op *op) {
     tw_addresses addresses = {.op = op, .view = tw_view_of(op), .layout = tw_working_layout(op)};
     const tw_view *view = &addresses.view;
@@ -72,9 +89,11 @@ tw_addresses tw_address_view(tw_emitter *self, const tw_op *op) {
     addresses.start = adds_base_last ? "0" : base;
     for (int axis = 0; axis < view->type.rank; axis++)
         address_axis(self, &addresses, &addresses.layout, axis);
-    if (adds_base_last)
-        addresses.start = tw_compute(self->ptx, 64, "add.s64 %s, %s", base, addresses.start);
     addresses.rows = table_for(self, addresses.row_mask);
+    if (adds_base_last && has_fixed_rows(self, &addresses))
+        addresses.late_base = base;
+    else if (adds_base_last)
+        addresses.start = tw_compute(self->ptx, 64, "add.s64 %s, %s", base, addresses.start);
     return addresses;
 }
 
@@ -90,10 +109,15 @@ tw_register tw_address_of(tw_emitter *self, tw_addresses *addresses, uint32_t in
         else if (coordinate && !*row)
             address = tw_compute(self->ptx, 64, "mad.lo.s64 %s, %u, %s", addresses->strides[axis], coordinate, address);
     }
-    if (addresses->offsets.registers && !*row)
-        address = tw_compute(self->ptx, 64, "mad.%s %s, %d, %s", addresses->offsets.width == 32 ? "wide.s32" : "lo.s64",
-                             *tw_element(&addresses->offsets, index),
-                             addresses->op->attributes.byte_offsets ? 1 : bytes, address);
+    if (addresses->offsets.registers && !*row) {
+        tw_register offset = *tw_element(&addresses->offsets, index);
+        int scale = addresses->op->attributes.byte_offsets ? 1 : bytes;
+        address = addresses->offsets.width == 32
+                      ? add_scaled(self->ptx, addresses->op, address, offset, scale)
+                      : tw_compute(self->ptx, 64, "mad.lo.s64 %s, %d, %s", offset, scale, address);
+    }
+    if (addresses->late_base && !*row)
+        address = tw_compute(self->ptx, 64, "add.s64 %s, %s", addresses->late_base, address);
     return *row = *row ? *row : address;
 }
 

@@ -293,7 +293,7 @@ static void emit_op(tw_emitter *self, const tw_op *op) {
 /* What is hoisted stays in registers, which is too dear for a whole tile, and for a copy that only stands by for TMA.
  */
 static bool is_worth_registers(const tw_op *op) {
-    enum { FEW_REGISTERS = 4 };
+    enum { FEW_REGISTERS = 16 };
     if (op->opcode == TW_OP_ASYNC_COPY && tw_allocation_of(op->operands[TW_VIEW_INTO])->attributes.by_tma)
         return op->operands[TW_VIEW_OFFSETS]->type.rank;
     if (!tw_op_has(op, TW_OP_IS_ELEMENTWISE) && op->opcode != TW_OP_IOTA)

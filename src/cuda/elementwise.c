@@ -249,6 +249,8 @@ void tw_emit_elementwise(tw_emitter *self, const tw_op *op) {
         cast_in_pairs(self, op, &result);
         return;
     }
+    if (op->opcode == TW_OP_DIV && type.scalar == TW_F32 && tw_divide_by_shared(self, op, &result))
+        return;
     tw_tile *tiles = tw_operand_tiles(self, op);
     tw_register *operands = TW_NEW(self->arena, tw_register, op->operand_count + 2);
     const char *name = mnemonic(self, op->opcode, type);

@@ -9,6 +9,7 @@
 #include "cuda/cuda.h"
 #include "cuda/ptx.h"
 #include "gpu/queries.h"
+#include "gpu/transfer.h"
 
 enum { TW_LANE_BITS = 5 };
 
@@ -30,7 +31,7 @@ enum { TW_SHARED_ADDRESS, TW_SHARED_MBARRIER, TW_SHARED_PARITY, TW_SHARED_REGIST
 /* The elements whose index, under `mask`, equals `value`. */
 typedef struct tw_part {
     uint32_t mask, value;
-    uint32_t paired; /* an index bit along which words had best come in neighbouring registers, or 0 */
+    tw_word_order order;
 } tw_part;
 
 /* What the module declares, and what its launch must pass. */
@@ -111,6 +112,8 @@ void tw_emit_shared_op(tw_emitter *self, const tw_op *op);
 void tw_emit_elementwise(tw_emitter *self, const tw_op *op);
 /* exp, log, sin and the like, of one f32. */
 tw_register tw_emit_function(tw_emitter *self, tw_opcode opcode, tw_register operand);
+/* An f32 `div` in which several of a thread's elements have the same divisor. False if they do not. */
+bool tw_divide_by_shared(tw_emitter *self, const tw_op *op, tw_tile *result);
 /* `sin` or `cos`. */
 void tw_emit_sine(tw_emitter *self, const tw_op *op);
 tw_register tw_emit_precise_exp(tw_ptx *ptx, tw_register x);
@@ -174,6 +177,7 @@ typedef struct tw_addresses {
     tw_register below[TW_MAX_RANK], room[TW_MAX_RANK]; /* begin and end, less the thread's coordinate; or NULL */
     tw_tile rows, tests[TW_MAX_RANK];                  /* what has been computed so far */
     uint32_t row_mask;
+    tw_register late_base; /* if `start` is only a distance from it; else NULL */
 } tw_addresses;
 
 tw_addresses tw_address_view(tw_emitter *self, const tw_op *op);

@@ -37,6 +37,37 @@ static tw_register choose_below(tw_ptx *ptx, tw_register x, double limit, tw_reg
     return tw_choose(ptx, 32, tw_compute(ptx, 1, "setp.ltu.f32 %s, %s", x, literal(ptx, limit)), below, otherwise);
 }
 
+/* The register bits along which the tile's elements are the same register. */
+static uint32_t repeated_bits(const tw_tile *tile) {
+    uint32_t repeated = tile->register_mask;
+    for (uint32_t rest = repeated; rest; rest &= rest - 1)
+        TW_EACH_SUBSET (index, tile->register_mask)
+            if (*tw_element(tile, index) != *tw_element(tile, index & ~tw_lowest_bit(rest)))
+                repeated &= ~tw_lowest_bit(rest);
+    return repeated;
+}
+
+/* These are the steps of `div.full`, which scales both operands so that the reciprocal is a normal number. ptxas tries
+ * each scale on each dividend under a predicate; choosing it once halves the work, and keeps every bit. */
+bool tw_divide_by_shared(tw_emitter *self, const tw_op *op, tw_tile *result) {
+    tw_ptx *ptx = self->ptx;
+    const tw_tile *tiles = tw_operand_tiles(self, op);
+    uint32_t repeated = repeated_bits(&tiles[1]);
+    if (!repeated || tw_uniform_constant(op->operands[1]))
+        return false;
+    TW_EACH_SUBSET (first, result->register_mask & ~repeated) {
+        tw_register divisor = *tw_element(&tiles[1], first), size = tw_compute(ptx, 32, "abs.f32 %s", divisor);
+        tw_register is_huge = tw_compute(ptx, 1, "setp.gt.f32 %s, %s", size, literal(ptx, 0x1p126));
+        tw_register scale = choose_below(ptx, size, 0x1p-126, literal(ptx, 0x1p24),
+                                         tw_choose(ptx, 32, is_huge, literal(ptx, 0.25), literal(ptx, 1)));
+        tw_register reciprocal = tw_compute(ptx, 32, "rcp.approx.ftz.f32 %s", times(ptx, divisor, scale));
+        TW_EACH_SUBSET (offset, repeated)
+            *tw_element(result, first | offset) = tw_compute(
+                ptx, 32, "mul.f32 %s, %s", times(ptx, *tw_element(&tiles[0], first | offset), scale), reciprocal);
+    }
+    return true;
+}
+
 /* The library's expf: 2^n * 2^f, where n + f = x * log2(e). Rounding that product as a whole would cost up to 60 ulp,
  * so n is taken off inside the multiplication, and the constant comes in two parts. */
 tw_register tw_emit_precise_exp(tw_ptx *ptx, tw_register x) {

@@ -94,12 +94,14 @@ static void multiply_in_warps(tw_emitter *self, const tw_op *op, tw_tile *sums) 
         for (int side = 0; side < 2; side++) {
             uint32_t depth = tw_depth_mask(op, side);
             tw_layout layout = fragment_layout(self, op, side);
+            tw_word_order order = {factors[side].depth.word,
+                                   side ? factors[1].depth.half
+                                        : tw_map_index(&factors[0].projection, tw_eighth_row(op))};
             factors[side].step = tw_deposit_bits(step, depth);
             if (!(step & (lane - 1)))
-                factors[side].tile = read_part(
-                    self, op->operands[side], &layout,
-                    (tw_part){tw_deposit_bits(steps & ~(lane - 1), depth), factors[side].step,
-                              side ? factors[1].depth.half : tw_map_index(&factors[0].projection, tw_eighth_row(op))});
+                factors[side].tile =
+                    read_part(self, op->operands[side], &layout,
+                              (tw_part){tw_deposit_bits(steps & ~(lane - 1), depth), factors[side].step, order});
         }
         multiply_step(self, op, &factors[0], &factors[1], sums);
     }

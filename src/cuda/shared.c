@@ -1,6 +1,5 @@
 /* shared.c: buffers in shared memory, and the instructions that move tiles to and from them. */
 #include "cuda/emitter.h"
-#include "gpu/transfer.h"
 
 enum { MAX_ADDRESSES = 64 };
 
@@ -59,7 +58,7 @@ static tw_register holds_part(tw_emitter *self, const tw_tile *tile, tw_part par
 void tw_write_shared(tw_emitter *self, const tw_value *buffer, const tw_tile *tile, tw_part part, bool is_converged) {
     tw_register writes = tw_both(self->ptx, tw_is_first_holder(self, &tile->layout), holds_part(self, tile, part));
     tw_transfer how = tw_plan_transfer(&buffer->place->offsets, &tile->layout, tile->width, part.mask,
-                                       self->gpu->target->has_matrix_stores && is_converged && !writes, 0);
+                                       self->gpu->target->has_matrix_stores && is_converged && !writes, part.order);
     addresser addresses = start_addresses(self, buffer, &how);
     TW_EACH_SUBSET (rest, tile->register_mask & ~part.mask & ~how.mask) {
         uint32_t index = rest | (part.value & tile->register_mask);
@@ -79,7 +78,7 @@ void tw_write_shared(tw_emitter *self, const tw_value *buffer, const tw_tile *ti
 void tw_read_shared(tw_emitter *self, const tw_value *buffer, tw_tile *tile, tw_part part) {
     tw_register is_own = holds_part(self, tile, part);
     tw_transfer how =
-        tw_plan_transfer(&buffer->place->offsets, &tile->layout, tile->width, part.mask, true, part.paired);
+        tw_plan_transfer(&buffer->place->offsets, &tile->layout, tile->width, part.mask, true, part.order);
     addresser addresses = start_addresses(self, buffer, &how);
     TW_EACH_SUBSET (rest, tile->register_mask & ~part.mask & ~how.mask) {
         uint32_t index = rest | (part.value & tile->register_mask);
@@ -158,7 +157,7 @@ static void emit_count(tw_emitter *self, const tw_op *op, tw_part part) {
 }
 
 void tw_emit_shared_op(tw_emitter *self, const tw_op *op) {
-    tw_part part = {(uint32_t)op->attributes.list[0], (uint32_t)op->attributes.list[1], 0};
+    tw_part part = {.mask = (uint32_t)op->attributes.list[0], .value = (uint32_t)op->attributes.list[1]};
     tw_tile tile;
     switch (op->opcode) {
     case TW_OP_SHARED_STORE:

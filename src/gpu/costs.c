@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "gpu/occupancy.h"
 #include "gpu/transfer.h"
 
 enum {
@@ -16,11 +17,27 @@ enum {
     ADDRESSING = 6,     /* to work out where a thread's share of a buffer lies */
     WARP_BARRIER = 10,
     BARRIER = 40,
+    EXPOSED_BARRIER = 200,
+    FEW_BLOCKS = 2,
     REALIGNMENT = 16,     /* the shifts for one 16-byte run */
     MOST_KEPT_WORDS = 32, /* of a factor that stays in registers throughout a loop */
     SECTOR_BYTES = 32,
     QUARTERS = 4
 };
+
+/* A barrier keeps a block's warps in step, so that one's arithmetic no longer overlaps another's dots. That costs
+ * little while other blocks fill the tensor cores. */
+tw_pricing tw_start_pricing(const tw_gpu *gpu) {
+    int registers = tw_estimate_registers(gpu, NULL);
+    bool has_warp_dots = false;
+    TW_WALK (op, gpu->function->body)
+        has_warp_dots |= tw_is_mma(op) && op->attributes.unit == TW_UNIT_WARP;
+    bool is_exposed = has_warp_dots && tw_blocks_by_registers(gpu, registers) <= FEW_BLOCKS;
+    return (tw_pricing){.gpu = gpu,
+                        .threads = tw_consumer_threads(gpu),
+                        .barrier = is_exposed ? EXPOSED_BARRIER : BARRIER,
+                        .is_out_of_registers = registers >= gpu->target->thread_registers};
+}
 
 static int64_t words_in(int64_t count, int width) {
     return (count * tw_max(width, 8) + 31) / 32;
@@ -53,17 +70,23 @@ int tw_element_cost(const tw_op *op) {
 
 /* ---- Shared memory and shuffles ---- */
 
-int64_t tw_shared_cost(const tw_pricing *self, const tw_bit_map *offsets, const tw_layout *layout, int width) {
-    tw_transfer how = tw_plan_transfer(offsets, layout, width, 0, true, 0);
-    return (int64_t)(tw_register_count(layout) >> how.bit_count) *
-           (1 + WAVEFRONT * tw_wavefronts(&how, width, self->threads.lane_bits));
+static int64_t transfer_cost(const tw_pricing *self, const tw_transfer *how, const tw_layout *layout, int width) {
+    return (int64_t)(tw_register_count(layout) >> how->bit_count) *
+           (1 + WAVEFRONT * tw_wavefronts(how, width, self->threads.lane_bits));
+}
+
+static int64_t shared_cost(const tw_pricing *self, const tw_bit_map *offsets, const tw_layout *layout, int width,
+                           bool is_store) {
+    bool with_matrices = !is_store || self->gpu->target->has_matrix_stores;
+    tw_transfer how = tw_plan_transfer(offsets, layout, width, 0, with_matrices, (tw_word_order){0});
+    return transfer_cost(self, &how, layout, width);
 }
 
 /* Of the barrier between a write in one layout and a read in the other. */
 static int barrier_cost(const tw_pricing *self, const tw_layout *from, const tw_layout *to) {
     for (int bit = self->threads.lane_bits; bit < self->threads.bits; bit++)
         if (!from->thread[bit] || from->thread[bit] != to->thread[bit])
-            return BARRIER;
+            return self->barrier;
     return WARP_BARRIER;
 }
 
@@ -167,7 +190,8 @@ static int64_t reduce_cost(const tw_pricing *self, const tw_op *op, const tw_lay
     int warps = __builtin_popcount(axis & tw_thread_mask(layout, self->threads.lane_bits, TW_THREAD_BITS));
     int64_t cost = tw_register_count(layout) + results * lanes * (SHUFFLE + 1);
     if (warps)
-        cost += BARRIER + 2 * ADDRESSING + results * (WAVEFRONT + (WAVEFRONT + 1) * tw_min(1 << warps, 1 + 2 * warps));
+        cost += self->barrier + 2 * ADDRESSING +
+                results * (WAVEFRONT + (WAVEFRONT + 1) * tw_min(1 << warps, 1 + 2 * warps));
     return cost * op->operand_count;
 }
 
@@ -178,7 +202,7 @@ static int64_t scan_cost(const tw_pricing *self, const tw_op *op, const tw_layou
     int lanes = __builtin_popcount(axis & tw_thread_mask(layout, 0, self->threads.lane_bits));
     int64_t cost = registers + (lanes ? registers + runs * (lanes + 2) * (SHUFFLE + 2) : 0);
     if (axis != tw_warp_scan_mask(layout, axis, self->threads.lane_bits))
-        cost += 2 * registers + 2 * (BARRIER + 2 * ADDRESSING) + runs * 4 * WAVEFRONT;
+        cost += 2 * registers + 2 * (self->barrier + 2 * ADDRESSING) + runs * 4 * WAVEFRONT;
     if (tw_lowest_bit(axis) & tw_thread_mask(layout, self->threads.lane_bits, TW_THREAD_BITS))
         cost += registers * (4 * WAVEFRONT + self->threads.lane_bits * (SHUFFLE + 2));
     return cost * op->operand_count;
@@ -202,7 +226,8 @@ int64_t tw_cost_in(const tw_pricing *self, const tw_op *op, const tw_layout *lay
     case TW_OP_SCAN: return scan_cost(self, op, layout);
     case TW_OP_SHARED_STORE:
     case TW_OP_SHARED_LOAD:
-        return tw_shared_cost(self, &op->operands[0]->place->offsets, layout, tw_element_bits(op->operands[0]->type));
+        return shared_cost(self, &op->operands[0]->place->offsets, layout, tw_element_bits(op->operands[0]->type),
+                           op->opcode == TW_OP_SHARED_STORE);
     default: return access_cost(self, op, layout);
     }
 }
@@ -216,10 +241,11 @@ static int64_t read_cost(const tw_pricing *self, const tw_op *mma, const tw_mma_
     if (mma->attributes.unit == TW_UNIT_WARP) {
         /* An instruction wants neighbours along K in each word, and the first factor's words from two rows in turn.
          * Whatever arrives otherwise is moved once more. */
-        tw_transfer how = tw_plan_transfer(offsets, &fragment, width, 0, true, 0);
+        tw_word_order order = {.packed = tw_depth_mask(mma, side)};
+        tw_transfer how = tw_plan_transfer(offsets, &fragment, width, 0, true, order);
         bool is_packed = width == 32 || (how.bit_count && (how.bits[0] & tw_depth_mask(mma, side)));
         bool is_in_order = how.matrices || side == 1 || width << how.bit_count <= 32;
-        return tw_shared_cost(self, offsets, &fragment, width) +
+        return transfer_cost(self, &how, &fragment, width) +
                (is_packed && is_in_order ? 0 : words_in(tw_register_count(&fragment), width));
     }
     if (mma->attributes.unit == TW_UNIT_THREAD) /* many lanes read the same word */
@@ -248,18 +274,19 @@ tw_factor_route tw_route_factor(const tw_pricing *self, const tw_op *mma, const 
     tw_layout fragment = tw_fragment_layout(self->gpu->target, mma, layout, side);
     int width = tw_element_bits(type);
     /* ptxas 13.0 may give a warpgroup dot's registers to other values after it, though the next trip needs them. */
-    bool may_keep =
-        mma->attributes.unit != TW_UNIT_WARPGROUP && words_in(tw_register_count(&fragment), width) <= MOST_KEPT_WORDS;
+    bool may_keep = mma->attributes.unit != TW_UNIT_WARPGROUP &&
+                    words_in(tw_register_count(&fragment), width) <=
+                        (self->is_out_of_registers ? MOST_KEPT_WORDS / 2 : MOST_KEPT_WORDS);
     bool takes_registers = tw_takes_registers(mma, side) && (!is_invariant || may_keep);
     if (takes_registers && tw_same_layout(held, &fragment))
         return (tw_factor_route){0};
     tw_factor_route best = {.cost = INT64_MAX / 2};
-    int barrier = mma->attributes.unit == TW_UNIT_WARPGROUP ? BARRIER : barrier_cost(self, held, &fragment);
+    int barrier = mma->attributes.unit == TW_UNIT_WARPGROUP ? self->barrier : barrier_cost(self, held, &fragment);
     for (int axis = type.rank - 2; axis < type.rank; axis++) {
         tw_bit_map offsets = tw_swizzled_map(type, axis);
         if (!tw_reads_in_place(mma, side, &offsets))
             continue;
-        tw_factor_route route = {true, axis, tw_shared_cost(self, &offsets, held, width) + 2 * ADDRESSING + barrier,
+        tw_factor_route route = {true, axis, shared_cost(self, &offsets, held, width, true) + 2 * ADDRESSING + barrier,
                                  read_cost(self, mma, layout, side, &offsets)};
         if (route.cost + route.read_cost < best.cost + best.read_cost)
             best = route;

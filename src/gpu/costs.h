@@ -8,8 +8,13 @@
 typedef struct tw_pricing {
     const tw_gpu *gpu;
     tw_threads threads;
-    const tw_steps **steps; /* by value id; only views' prices need them */
+    int barrier;              /* the price of one among all the warps */
+    bool is_out_of_registers; /* by the estimate, which counts every factor that a loop reuses as kept */
+    const tw_steps **steps;   /* by value id; only views' prices need them */
 } tw_pricing;
+
+/* For the consumers, and with no steps. */
+tw_pricing tw_start_pricing(const tw_gpu *gpu);
 
 /* Of an op that works element by element, for each register of its layout; in quarters. */
 int tw_element_cost(const tw_op *op);
@@ -17,7 +22,6 @@ int tw_element_cost(const tw_op *op);
 int64_t tw_cost_in(const tw_pricing *self, const tw_op *op, const tw_layout *layout);
 /* With the reading of those factors that are in shared memory already. */
 int64_t tw_mma_cost(const tw_pricing *self, const tw_op *mma, const tw_mma_layout *layout);
-int64_t tw_shared_cost(const tw_pricing *self, const tw_bit_map *offsets, const tw_layout *layout, int width);
 
 /* Whether shuffles can do the conversion, and more cheaply than shared memory. */
 bool tw_prefers_shuffles(const tw_pricing *self, const tw_layout *from, const tw_layout *to, int width);

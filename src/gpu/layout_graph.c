@@ -201,10 +201,12 @@ static void link(builder *self) {
 
 tw_layout_graph tw_build_layout_graph(const tw_gpu *gpu, const tw_region *role) {
     tw_function *function = gpu->function;
-    tw_layout_graph graph = {.pricing = {gpu, tw_threads_at(gpu, role->last), tw_sample_steps(function)},
+    tw_layout_graph graph = {.pricing = tw_start_pricing(gpu),
                              .is_cheap = tw_find_rematerialisable(function),
                              .by_op = TW_NEW(gpu->arena, tw_node *, function->op_count),
                              .by_result = TW_NEW(gpu->arena, tw_node *, function->value_count)};
+    graph.pricing.threads = tw_threads_at(gpu, role->last);
+    graph.pricing.steps = tw_sample_steps(function);
     builder self = {&graph, gpu->arena, TW_NEW(gpu->arena, tw_source *, function->value_count), {0}, {0}};
     add_region(&self, role, 1);
     link(&self);

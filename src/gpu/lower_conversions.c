@@ -108,6 +108,7 @@ static int find_budget(const tw_gpu *gpu, const int *bytes_in_use, int length) {
 }
 
 void tw_lower_conversions(tw_gpu *gpu) {
+    tw_pricing pricing = tw_start_pricing(gpu);
     tw_function *function = gpu->function;
     lowering self = {.gpu = gpu, .positions = tw_number_ops(function)};
     int length = self.positions[function->body->last->id].last + 1, known_ops = function->op_count;
@@ -124,7 +125,7 @@ void tw_lower_conversions(tw_gpu *gpu) {
                 share_result(&self, op, index);
         if (op->opcode != TW_OP_CONVERT)
             continue;
-        tw_pricing pricing = {.gpu = gpu, .threads = tw_threads_at(gpu, op)};
+        pricing.threads = tw_threads_at(gpu, op);
         const tw_layout *from = &op->operands[0]->place->layout, *to = &op->results[0]->place->layout;
         if (tw_prefers_shuffles(&pricing, from, to, tw_element_bits(op->results[0]->type)))
             continue;

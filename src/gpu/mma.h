@@ -41,6 +41,10 @@ static inline uint32_t tw_depth_mask(const tw_op *mma, int side) {
     return tw_axis_mask(mma->operands[side]->type, tw_depth_axis(mma, side));
 }
 
+static inline int64_t tw_sums_in_thread(const tw_gpu *gpu, const tw_op *mma) {
+    return tw_element_count(mma->results[0]->type) >> tw_consumer_threads(gpu).bits;
+}
+
 /* From an index of the accumulator to that of the factor's first element that goes into it. */
 tw_bit_map tw_factor_projection(const tw_op *mma, int side);
 

@@ -65,7 +65,7 @@ static int words_of(const tw_gpu *gpu, const tw_value *tile) {
     return (int)tw_max(count * tw_element_bits(tile->type) / 32, 1);
 }
 
-int tw_estimate_registers(const tw_gpu *gpu, const bool *ignored_or_null) {
+static int estimate_within(const tw_gpu *gpu, const bool *ignored_or_null, const tw_op *loop_or_null) {
     tw_function *function = gpu->function;
     const tw_op *roles = tw_roles_of(function);
     const tw_span *positions = tw_number_ops(function);
@@ -87,10 +87,21 @@ int tw_estimate_registers(const tw_gpu *gpu, const bool *ignored_or_null) {
             ends[tile->id] = end;
         }
     }
+    tw_span span = loop_or_null ? positions[loop_or_null->id] : (tw_span){0, length - 1};
     int live = 0, most = 0;
-    for (int position = 0; position < length; position++)
-        most = (int)tw_max(most, live += changes[position]);
+    for (int position = 0; position <= span.last; position++) {
+        live += changes[position];
+        most = position < span.first ? 0 : (int)tw_max(most, live);
+    }
     return (int)tw_min(most + BASE_REGISTERS, gpu->target->thread_registers);
+}
+
+int tw_estimate_registers(const tw_gpu *gpu, const bool *ignored_or_null) {
+    return estimate_within(gpu, ignored_or_null, NULL);
+}
+
+int tw_estimate_registers_in(const tw_gpu *gpu, const tw_op *loop) {
+    return estimate_within(gpu, NULL, loop);
 }
 
 int tw_block_threads(const tw_gpu *gpu) {

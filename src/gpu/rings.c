@@ -1,4 +1,5 @@
 /* rings.c: give each stage a ring, and each ring a depth, at a price in resident blocks. */
+#include "gpu/mma.h"
 #include "gpu/programs.h"
 #include "gpu/staging.h"
 
@@ -9,6 +10,7 @@ enum {
     LATENCY_BYTES = 16384, /* in flight for each warp, to cover the time that memory takes to answer */
     BUSY_WARPS = 16,       /* on a multiprocessor: beyond these, loading further ahead gains more than another block */
     SCRATCH_PER_WARP = 2048,
+    LARGE_SUMS = 128,         /* for each thread */
     LARGEST_CROWDED_BLOCK = 4 /* warps. A larger block of dots has the registers of a multiprocessor to itself */
 };
 
@@ -44,12 +46,14 @@ static bool are_apart(const tw_stage *first, const tw_stage *second) {
 }
 
 /* A producer's rings live from the start of the kernel, so loops that follow one another take turns in the same one.
+ * Other rings are shared only for want of room, since the later loop's fills then wait for the earlier loop to end.
  * Warps that skip TMA copies lose count of the laps, so a ring's stages all use TMA or all do without. */
 static bool can_share(const tw_staging *self, const tw_ring *ring, const tw_ring *wanted, int position) {
-    if (!self->has_producer || ring->stage_bytes != wanted->stage_bytes || ring->depth != wanted->depth ||
-        ring->by_tma != wanted->by_tma || !ring->wraps || !wanted->wraps)
+    bool is_worthwhile =
+        self->has_producer ? ring->depth == wanted->depth && ring->wraps && wanted->wraps : self->is_cramped;
+    if (!is_worthwhile || ring->stage_bytes != wanted->stage_bytes || ring->by_tma != wanted->by_tma)
         return false;
-    for (int index = 0; index < position; index++)
+    for (int index = 0; index < self->stages.count; index++)
         if (self->stages.items[index]->ring == ring &&
             !are_apart(self->stages.items[index], self->stages.items[position]))
             return false;
@@ -69,10 +73,14 @@ static int give_ring(tw_staging *self, int position, int depth) {
                       .by_tma = stage->loads.items[0]->has_tensor_map,
                       .wraps = fills < 0 || fills > depth};
     for (int index = 0; index < self->rings.count; index++) {
-        if (can_share(self, self->rings.items[index], &wanted, position)) {
-            stage->ring = self->rings.items[index];
-            return 0;
-        }
+        tw_ring *ring = self->rings.items[index];
+        if (!can_share(self, ring, &wanted, position))
+            continue;
+        int before = bytes_of(ring);
+        ring->depth = (int)tw_max(ring->depth, depth);
+        ring->wraps = true;
+        stage->ring = ring;
+        return bytes_of(ring) - before;
     }
     stage->ring = TW_NEW(self->gpu->arena, tw_ring, 1);
     *stage->ring = wanted;
@@ -155,13 +163,22 @@ static void size_for_producer(tw_staging *self) {
         self->gpu->stages = (int)tw_max(depth, 1);
 }
 
+/* A warp's own dots read their factors into registers, some way ahead of their use. */
+static int fragment_registers(const tw_gpu *gpu) {
+    TW_WALK (op, gpu->function->body)
+        if (tw_is_mma(op) && op->attributes.unit == TW_UNIT_WARP && tw_sums_in_thread(gpu, op) >= LARGE_SUMS)
+            return LARGE_SUMS / 2;
+    return 0;
+}
+
 static int busy_blocks(const tw_staging *self) {
     const tw_gpu *gpu = self->gpu;
     bool *stays_shared = TW_NEW(gpu->arena, bool, gpu->function->value_count);
     for (int id = 0; id < gpu->function->value_count; id++)
         stays_shared[id] = self->by_value[id] && !self->by_value[id]->first_read;
     int64_t enough = tw_max(BUSY_WARPS / gpu->function->warps, 2);
-    return (int)tw_min(tw_blocks_by_registers(gpu, tw_estimate_registers(gpu, stays_shared)), enough);
+    return (int)tw_min(tw_blocks_by_registers(gpu, tw_estimate_registers(gpu, stays_shared) + fragment_registers(gpu)),
+                       enough);
 }
 
 static bool has_factor(const tw_stage *stage) {
@@ -171,6 +188,17 @@ static bool has_factor(const tw_stage *stage) {
     return false;
 }
 
+static int depth_for_own_warps(tw_staging *self, int limit, int shallowest) {
+    self->is_cramped = false;
+    int apart = depth_within(self, limit, shallowest);
+    if (apart >= SHALLOWEST)
+        return apart;
+    self->is_cramped = true;
+    int shared = depth_within(self, limit, shallowest);
+    self->is_cramped = shared > apart;
+    return shared;
+}
+
 /* The rings get what shared memory is left once enough blocks are resident: first the loops, then the factors of other
  * dots, and then any other tile. */
 static void size_for_own_warps(tw_staging *self) {
@@ -178,7 +206,10 @@ static void size_for_own_warps(tw_staging *self) {
     int depth = 0, budget = 0, scratch = (int)tw_min(gpu->function->warps * SCRATCH_PER_WARP, TW_LEAST_SCRATCH);
     for (int blocks = busy_blocks(self); blocks > 0 && !depth; blocks--) {
         budget = (int)tw_min(tw_shared_budget(gpu, blocks) - scratch, gpu->ring_limit);
-        depth = depth_within(self, budget, blocks > 2 ? SHALLOWEST : 1);
+        /* A lone block has no neighbour to lose, and its other buffers can mostly reuse the rings of its loops. */
+        int limit = blocks > 1 ? budget : gpu->ring_limit;
+        bool needs_depth = blocks > 2 || (blocks == 2 && gpu->function->warps > LARGEST_CROWDED_BLOCK);
+        depth = depth_for_own_warps(self, limit, needs_depth ? SHALLOWEST : 1);
     }
     if (give_rings(self, 1, DEEPEST) > gpu->ring_limit)
         gpu->stages = (int)tw_max(depth, 1);

@@ -11,19 +11,24 @@
 #include "gpu/motion.h"
 #include "passes/passes.h"
 
-/* A warpgroup's dot on two buffers may run on into the next trip, and then its stage is released only once that trip's
- * dot has started. The refill comes after that dot, or else at the top of the trip. */
+/* A refill waits until every warp has released the last trip's stage, so at the top of a trip it keeps the warps in
+ * step. Later on it lets them drift apart, and one's arithmetic then overlaps another's dots. It needs a dot after it,
+ * or a third buffer, to hide its own time behind.
+ *
+ * A warpgroup's dot on two buffers may run on into the next trip, and then its stage is released only once that trip's
+ * dot has started. So the refill comes after that dot. */
 static tw_op *refill_place(const tw_op *fill) {
-    const tw_op *ring = fill->operands[0]->op;
-    tw_op *top = fill->parent->first;
-    TW_EACH_OP_BACKWARD (op, fill->parent) {
-        if (!tw_is_mma(op))
-            continue;
-        bool runs_on = op->attributes.unit == TW_UNIT_WARPGROUP && ring->attributes.stages > 1 &&
-                       tw_is_shared(op->operands[0]) && op->operands[2]->region == fill->parent;
-        return runs_on ? fill->parent->last : top;
+    int depth = fill->operands[0]->op->attributes.stages;
+    tw_op *top = fill->parent->first, *end = fill->parent->last, *first = NULL, *last = NULL;
+    TW_EACH_OP (op, fill->parent) {
+        last = tw_is_mma(op) ? op : last;
+        first = first ? first : last;
     }
-    return top;
+    if (!last || depth == 1 || last->attributes.unit == TW_UNIT_THREAD)
+        return top;
+    if (last->attributes.unit == TW_UNIT_WARP)
+        return first != last ? first->next : depth > 2 ? end : top;
+    return tw_is_shared(last->operands[0]) && last->operands[2]->region == fill->parent ? end : top;
 }
 
 static void add_refill(tw_function *function, tw_op *fill, tw_op *loop, int depth) {
@@ -61,9 +66,26 @@ static tw_origins origins_read(const tw_origins *origins, tw_op *fill) {
     return read;
 }
 
+static bool uses_ring(const tw_op *op, const tw_value *ring) {
+    for (int side = 0; side < tw_op_table[op->opcode].region_count; side++)
+        TW_WALK (nested, op->regions[side])
+            if (nested->opcode == TW_OP_STAGE_NEXT && nested->operands[0] == ring)
+                return true;
+    return false;
+}
+
+/* A ring that loops share has no room for a prologue until the loop before has read its stages. */
+static const tw_op *after_earlier_loops(const tw_op *first, const tw_op *limit, const tw_value *ring) {
+    for (const tw_op *op = first; op != limit && op->previous; op = op->previous)
+        if (uses_ring(op->previous, ring))
+            return op;
+    return limit;
+}
+
 typedef struct early_fill {
     tw_op *first, *last;
     tw_origins read;
+    const tw_value *ring;
 } early_fill;
 
 void tw_software_pipeline(tw_gpu *gpu) {
@@ -74,7 +96,7 @@ void tw_software_pipeline(tw_gpu *gpu) {
     TW_LIST(early_fill) fills = {0};
     TW_WALK (op, function->body)
         if (op->attributes.fills)
-            TW_PUSH(gpu->arena, fills, (early_fill){op, tw_commit_of(op), origins_read(origins, op)});
+            TW_PUSH(gpu->arena, fills, (early_fill){op, tw_commit_of(op), origins_read(origins, op), op->operands[0]});
     for (int index = 0; index < fills.count; index++)
         if (fills.items[index].first->attributes.is_early)
             fills.items[index].first = fills.items[index].last = rotate(function, fills.items[index].first);
@@ -85,6 +107,7 @@ void tw_software_pipeline(tw_gpu *gpu) {
         const tw_op *limit = tw_after_rings(function);
         for (int earlier = 0; earlier < index; earlier++)
             limit = fills.items[earlier].last->parent == fill.first->parent ? fills.items[earlier].last->next : limit;
+        limit = after_earlier_loops(fill.first, limit, fill.ring);
         tw_move_up(function, fill.first, fill.last,
                    tw_earliest_place(function, fill.first, fill.last, limit, origins, fill.read));
     }

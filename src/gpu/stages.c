@@ -18,6 +18,7 @@ enum {
     LIGHT_PRODUCTS = 64 * 64 * 64,
     LEAST_TMA_BYTES = 4096,
     WARPGROUP_WARPS = 4,
+    MODEST_SUMS = 64, /* for each thread */
     MOST_LOADS = 64
 };
 
@@ -75,6 +76,15 @@ static bool is_light(const tw_op *loop) {
     return bytes <= LIGHT_BYTES && products <= LIGHT_PRODUCTS;
 }
 
+/* With larger sums, a small block would leave no room for a second one, and a large block would spill. */
+static bool has_spare_registers(const tw_gpu *gpu, const tw_op *loop) {
+    int most = gpu->function->warps > WARPGROUP_WARPS ? MODEST_SUMS : MODEST_SUMS / 2;
+    TW_WALK (op, loop->regions[0])
+        if (tw_is_mma(op) && tw_sums_in_thread(gpu, op) > most)
+            return false;
+    return true;
+}
+
 static bool is_producer_asked_for(const tw_op *load) {
     const tw_op *loop = tw_enclosing_loop(load);
     while (loop && !loop->attributes.warp_specialise)
@@ -94,9 +104,9 @@ static bool needs_producer(const chooser *self, const tw_op *load) {
     if (load->parent->owner == loop && !tw_follows_from_trip(gpu->function, load, loop))
         return true;
     /* Where registers cannot move between warps, a producer takes as many as the warps that compute. It is then worth
-     * that only to spare a heavy loop the work of irregular addresses. */
+     * that only to spare a heavy loop the work of irregular addresses, in a block that has the registers to spare. */
     if (!gpu->target->moves_registers)
-        return !is_light(loop) && load->operands[TW_VIEW_OFFSETS]->type.rank;
+        return !is_light(loop) && load->operands[TW_VIEW_OFFSETS]->type.rank && has_spare_registers(gpu, loop);
     return !is_light(loop) ||
            (self->is_factor[load->results[0]->id] && !tw_can_copy_asynchronously(self->plan->facts, load));
 }

@@ -44,6 +44,7 @@ typedef struct tw_staging {
     TW_LIST(tw_stage *) stages; /* in the order of the program */
     TW_LIST(tw_ring *) rings;
     bool has_producer, is_persistent, is_uneven;
+    bool is_cramped; /* with no producer: loops must share rings, or else load nothing ahead */
 } tw_staging;
 
 void tw_choose_stages(tw_staging *self);

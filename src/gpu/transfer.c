@@ -56,15 +56,19 @@ static uint32_t owner_of(const tw_bit_map *offsets, int bits, uint32_t offset) {
     return owner;
 }
 
+static uint32_t choose_bit(uint32_t available, uint32_t preferred) {
+    return tw_lowest_bit(available & preferred ? available & preferred : available);
+}
+
 static void plan_matrices(tw_transfer *how, const tw_bit_map *offsets, const tw_layout *layout, int width,
-                          uint32_t available, uint32_t preferred) {
+                          uint32_t available, tw_word_order order) {
     const uint32_t *lanes = layout->thread;
     uint32_t two = owner_of(offsets, layout->bits, 2), four = owner_of(offsets, layout->bits, 4);
     uint32_t eight = owner_of(offsets, layout->bits, 8), rows[MATRIX_LANE_BITS] = {lanes[2], lanes[3], lanes[4]};
     if (!four || !eight)
         return;
     if (width == 16 && two && two == lanes[2] && four == lanes[3] && eight == lanes[4] && available) {
-        span_bit(how, tw_lowest_bit(available));
+        span_bit(how, choose_bit(available, order.packed));
         rows[0] = how->mask;
         rows[1] = lanes[0];
         rows[2] = lanes[1];
@@ -74,7 +78,7 @@ static void plan_matrices(tw_transfer *how, const tw_bit_map *offsets, const tw_
     }
     how->matrices = 1;
     for (int lane = MATRIX_ROW_BITS; lane < MATRIX_LANE_BITS && (available & ~how->mask); lane++, how->matrices *= 2) {
-        rows[lane] = preferred & available & ~how->mask ? preferred : tw_lowest_bit(available & ~how->mask);
+        rows[lane] = choose_bit(available & ~how->mask, order.paired);
         span_bit(how, rows[lane]);
     }
     for (int lane = 0; lane < MATRIX_LANE_BITS; lane++)
@@ -82,7 +86,7 @@ static void plan_matrices(tw_transfer *how, const tw_bit_map *offsets, const tw_
 }
 
 tw_transfer tw_plan_transfer(const tw_bit_map *offsets, const tw_layout *layout, int width, uint32_t fixed,
-                             bool with_matrices, uint32_t preferred) {
+                             bool with_matrices, tw_word_order order) {
     tw_transfer how = {0};
     uint32_t registers = tw_register_mask(layout), available = registers & ~fixed;
     for (uint32_t offset = (uint32_t)width / 8; offset < TW_VECTOR_BYTES; offset *= 2) {
@@ -94,7 +98,7 @@ tw_transfer tw_plan_transfer(const tw_bit_map *offsets, const tw_layout *layout,
     for (int bit = 0; bit < TW_THREAD_BITS; bit++)
         how.contributions[bit] = tw_map_index(offsets, layout->thread[bit]);
     if (with_matrices && !(fixed & ~registers))
-        plan_matrices(&how, offsets, layout, width, available, preferred);
+        plan_matrices(&how, offsets, layout, width, available, order);
     return how;
 }
 

@@ -37,10 +37,15 @@ typedef struct tw_transfer {
     uint32_t contributions[TW_THREAD_BITS]; /* of each thread bit to the address */
 } tw_transfer;
 
-/* The index bits of `fixed` are the same throughout the access. The bit `preferred`, if there is one, tells the first
- * two matrices apart. */
+/* The order in which a dot wants its factor's elements, as index bits. Zero leaves a choice open. */
+typedef struct tw_word_order {
+    uint32_t packed; /* tells the halves of a word apart, where matrices are transposed */
+    uint32_t paired; /* tells the first two matrices apart */
+} tw_word_order;
+
+/* The index bits of `fixed` are the same throughout the access. */
 tw_transfer tw_plan_transfer(const tw_bit_map *offsets, const tw_layout *layout, int width, uint32_t fixed,
-                             bool with_matrices, uint32_t preferred);
+                             bool with_matrices, tw_word_order order);
 /* The passes over the banks that one of its instructions takes. */
 int tw_wavefronts(const tw_transfer *how, int width, int lane_bits);
 /* Offsets for the index bits in `bits`, for a buffer that is written in one layout and read in the other. */

@@ -1,5 +1,7 @@
 """Loops of dots, whose loads a producer makes ahead of time."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -163,34 +165,71 @@ def test_packed_weights_are_loaded_once_and_unpacked(target, rows):
         assert executed[CP_ASYNC] + executed["ld.global"] <= a.nbytes // 16 + packed.size
 
 
+@tilewright.jit
+def attend(query, k, v, total, first, last, i, D: tl.constexpr, STEP: tl.constexpr, MASKED: tl.constexpr):
+    for start in range(first, last, STEP):
+        j = start + tl.arange(0, STEP)
+        at = j[:, None] * D + tl.arange(0, D)[None, :]
+        score = tl.dot(query, tl.load(k + at).T)
+        if MASKED:
+            score = tl.where(i[:, None] >= j[None, :], score, 0.0)
+        total = tl.dot(score.to(tl.float16), tl.load(v + at), total + tl.max(score, axis=1)[:, None])
+    return total
+
+
+@tilewright.jit
+def causal_attention(q, k, v, out, D: tl.constexpr, ROWS: tl.constexpr, STEP: tl.constexpr):
+    first = tl.program_id(0) * ROWS
+    i = first + tl.arange(0, ROWS)
+    at = i[:, None] * D + tl.arange(0, D)[None, :]
+    query = tl.load(q + at)
+    total = attend(query, k, v, tl.zeros((ROWS, D), tl.float32), 0, first, i, D, STEP, False)
+    tl.store(out + at, attend(query, k, v, total, first, first + ROWS, i, D, STEP, True))
+
+
+def run_causal_attention(target, head, rows, step=64, **options):
+    q, k, v = (integers(256, head, seed=seed) for seed in range(3))
+    out = np.zeros((256, head), np.float32)
+    compiled = target.run(causal_attention, (256 // rows,), q, k, v, out, head, rows, step, **options)
+    scores = np.tril(product(q, k.T))
+    maxima = scores.reshape(256, -1, step).max(2).sum(1)
+    np.testing.assert_array_equal(out, scores @ v + maxima[:, None])
+    return compiled
+
+
+@pytest.mark.architectures(89)
+def test_two_loops_share_a_ring_where_each_would_have_one_buffer(target):
+    compiled = run_causal_attention(target, 128, 128, num_warps=8, num_stages=2)
+    assert re.findall(r"ring_alloc stages=(\d)", compiled.asm["ttgir"]) == ["2"]
+
+
+@pytest.mark.architectures(80)
+def test_a_factor_that_is_held_across_loops_has_no_part_in_their_ring(target):
+    @tilewright.jit
+    def kernel(held, x, out, trips):
+        at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+        first, total = tl.load(held + at), tl.zeros((64, 64), tl.float32)
+        for _ in tl.static_range(3):
+            for trip in range(trips):
+                total = tl.dot(first, tl.load(x + trip * 64 * 64 + at), total)
+        tl.store(out + at, total)
+
+    held, x, out = integers(64, 64), integers(3, 64, 64, seed=1), np.zeros((64, 64), np.float32)
+    target.run(kernel, (1,), held, x, out, 3, num_warps=4, num_stages=2)
+    np.testing.assert_array_equal(out, 3 * product(held, x.sum(0)))
+
+
+@pytest.mark.architectures(80)
+def test_warps_that_have_a_multiprocessor_to_themselves_do_not_meet_between_dots(target):
+    compiled = run_causal_attention(target, 128, 128, step=128, num_warps=8, num_stages=2)
+    first_dot, between, *_ = compiled.asm["ttgir"].split(" = mma ")
+    assert "shared_store" not in between
+    assert first_dot.count("async_copy") == between.count("async_copy") == 2  # the prologue, and then the refill
+
+
 @pytest.mark.parametrize(("warps", "stages"), [(8, 2), (8, 3), (4, 2)])
 def test_chained_dots_in_two_loops_of_differing_lengths(target, warps, stages):
-    @tilewright.jit
-    def attend(query, k, v, total, first, last, i, D: tl.constexpr, STEP: tl.constexpr, MASKED: tl.constexpr):
-        for start in range(first, last, STEP):
-            j = start + tl.arange(0, STEP)
-            at = j[:, None] * D + tl.arange(0, D)[None, :]
-            score = tl.dot(query, tl.load(k + at).T)
-            if MASKED:
-                score = tl.where(i[:, None] >= j[None, :], score, 0.0)
-            total = tl.dot(score.to(tl.float16), tl.load(v + at), total + tl.max(score, axis=1)[:, None])
-        return total
-
-    @tilewright.jit
-    def kernel(q, k, v, out, D: tl.constexpr, ROWS: tl.constexpr, STEP: tl.constexpr):
-        first = tl.program_id(0) * ROWS
-        i = first + tl.arange(0, ROWS)
-        at = i[:, None] * D + tl.arange(0, D)[None, :]
-        query = tl.load(q + at)
-        total = attend(query, k, v, tl.zeros((ROWS, D), tl.float32), 0, first, i, D, STEP, False)
-        tl.store(out + at, attend(query, k, v, total, first, first + ROWS, i, D, STEP, True))
-
-    q, k, v = (integers(256, 64, seed=seed) for seed in range(3))
-    out = np.zeros((256, 64), np.float32)
-    target.run(kernel, (2,), q, k, v, out, 64, 128, 64, num_warps=warps, num_stages=stages)
-    scores = np.tril(product(q, k.T))
-    maxima = scores.reshape(256, 4, 64).max(2).sum(1)
-    np.testing.assert_array_equal(out, scores @ v + maxima[:, None])
+    run_causal_attention(target, 64, 128, num_warps=warps, num_stages=stages)
     if executed := target.executed():
         assert executed["wgmma.mma_async registers"]
         # In ping-pong each of two warpgroups hands the tensor cores to the other, at least once in each of 6 trips.
@@ -268,3 +307,17 @@ def test_tma_and_its_fallback_take_turns_in_one_ring(target):
     np.testing.assert_array_equal(c, sum(tiles))
     if executed := target.executed():
         assert executed[TMA] > len(starts)
+
+
+@pytest.mark.architectures(80)
+@pytest.mark.parametrize("transposed", ["", "a", "b", "ab"])
+def test_factors_go_from_ldmatrix_to_the_tensor_cores_as_they_are(target, transposed):
+    a, b, c = integers(128, 128), integers(128, 128, seed=1), np.zeros((128, 128), np.float32)
+    strides = [step for name in "ab" for step in ((1, 128) if name in transposed else (128, 1))]
+    compiled = target.run(matmul, (1, 1), a, b, c, 128, 128, 128, *strides, (128, 128, 32), False, False)
+    np.testing.assert_array_equal(c, product(a.T if "a" in transposed else a, b.T if "b" in transposed else b))
+
+    def registers_in(pattern):
+        return set(re.findall(r"%r\d+", " ".join(re.findall(pattern, compiled.asm["ptx"]))))
+
+    assert registers_in(r"mma.sync\S+ {.*?}, ({.*?}, {.*?})") == registers_in(r"ldmatrix\S+ ({.*?})") != set()
