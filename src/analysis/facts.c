@@ -235,6 +235,20 @@ static void shape_runs(tw_facts *facts, const tw_op *op, const tw_facts *operand
     }
 }
 
+/* An axis keeps its runs if the slice takes its first elements in order. */
+static void slice_runs(tw_facts *facts, const tw_op *slice, const tw_facts *operand) {
+    tw_type type = slice->results[0]->type;
+    facts->divisor = operand->divisor;
+    for (int axis = 0; axis < type.rank; axis++) {
+        if (slice->attributes.list[axis] != 1 || !tw_is_integer_constant(slice->operands[1 + axis], 0))
+            continue;
+        int32_t run = divisor_of_number((uint64_t)type.shape[axis]);
+        facts->contiguity[axis] = least(run, operand->contiguity[axis]);
+        facts->constancy[axis] = least(run, operand->constancy[axis]);
+        facts->run_divisor[axis] = divisor_at(operand, axis, facts->contiguity[axis], step_of(type));
+    }
+}
+
 static tw_facts facts_of_op(const tw_op *op, const tw_facts *all) {
     tw_type type = op->results[0]->type;
     tw_facts facts = unknown(type);
@@ -244,6 +258,8 @@ static tw_facts facts_of_op(const tw_op *op, const tw_facts *all) {
         facts.run_divisor[0] = TW_DIVISOR_LIMIT;
     } else if (op->opcode == TW_OP_BROADCAST || op->opcode == TW_OP_RESHAPE || op->opcode == TW_OP_TRANSPOSE) {
         shape_runs(&facts, op, &all[op->operands[0]->id]);
+    } else if (op->opcode == TW_OP_SLICE) {
+        slice_runs(&facts, op, &all[op->operands[0]->id]);
     } else if (op->opcode == TW_OP_PEER) {
         facts.divisor = (int32_t)tw_min(all[op->operands[0]->id].divisor, TW_HEAP_ALIGNMENT);
     } else if (op->opcode == TW_OP_RANK || op->opcode == TW_OP_RANK_COUNT) {

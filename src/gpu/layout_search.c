@@ -398,10 +398,18 @@ static bool improve_compute(search *self, tw_node *node) {
     return has_improved;
 }
 
-/* The other accesses may do better to follow this one. */
+/* The other accesses may do better to follow this one. Where a store's rows come in equal runs, they do better still if
+ * each warp has neighbouring rows. */
 static bool improve_access(search *self, tw_node *node) {
-    tw_mma_layout current = node->layout;
-    return !node->is_fixed && try_move(self, node, &current, ACROSS);
+    if (node->is_fixed)
+        return false;
+    const tw_op *op = op_of(node);
+    tw_mma_layout layout = node->layout;
+    bool has_improved = try_move(self, node, &layout, ACROSS);
+    if (op->opcode != TW_OP_VIEW_STORE || !op->attributes.axis)
+        return has_improved;
+    layout.sums = candidate_layout(self, node->type, op->attributes.axis, op->attributes.vector, 0);
+    return try_move(self, node, &layout, ACROSS) || has_improved;
 }
 
 static void improve(search *self) {

@@ -1,5 +1,7 @@
 """Work that a pass skips, defers or regroups, where that leaves the results as they were."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -105,3 +107,42 @@ def test_masks_of_wide_indices_hold_at_every_distance(target, rounded):
     np.testing.assert_array_equal(
         out, (rows < second) + 2 * (second <= rows) + 4 * (rows == columns) + 8 * (rows < columns)
     )
+
+
+def test_a_divisor_that_a_row_shares_may_have_any_size(target):
+    @tilewright.jit
+    def kernel(x, y, out, SHARED: tl.constexpr):
+        i = tl.arange(0, 16)[:, None]
+        at = i * 512 + tl.arange(0, 512)[None, :]
+        tl.store(out + at, tl.load(x + at) / tl.load(y + (i if SHARED else at)))
+
+    sizes = [0, 1e-44, 1e-39, 2e-38, 3, 8e37, 3e38, np.inf]
+    y = np.array(sizes + [-size for size in sizes[1:]] + [np.nan], np.float32)[:, None]
+    x, out = np.random.default_rng(0).uniform(-1, 1, (16, 512)).astype(np.float32), np.zeros((16, 512), np.float32)
+    x[:, 256:] *= np.nan_to_num(y, nan=1, posinf=1, neginf=1)
+    compiled = target.run(kernel, (1,), x, y, out, True)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(out, x / y, rtol=3e-7, atol=3e-45)
+    assert "div.full" not in compiled.asm["ptx"]
+    if not target.is_emulated:  # the emulator rounds `div.full` correctly, which the hardware does not
+        each = np.zeros_like(out)
+        target.run(kernel, (1,), x, np.repeat(y, 512, 1), each, False)
+        np.testing.assert_array_equal(out, each)
+
+
+@pytest.mark.parametrize("start", [0, 24, -1000])
+def test_a_load_with_a_period_is_made_for_one_period(target, start):
+    @tilewright.jit
+    def kernel(table, out, start):
+        i = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+        channel = tl.load(table + i % 64)
+        group = tl.load(table + i // 4 % 8 * 3 + i % 2, i % 16 < 9, other=-1)
+        shifted = tl.load(table + 32 + (start + i) % 32) + 64 * tl.load(table + ((start + i) & 31))
+        tl.store(out + i, channel + (group << 8) + (shifted << 16))
+
+    out, i = np.zeros(2048, np.int32), np.arange(2048)
+    compiled = target.run(kernel, (2,), np.arange(64, dtype=np.int32), out, start)
+    group = np.where(i % 16 < 9, i // 4 % 8 * 3 + i % 2, -1)
+    shifted = 32 + np.fmod(start + i, 32) + 64 * ((start + i) & 31)
+    np.testing.assert_array_equal(out, i % 64 + (group << 8) + (shifted << 16))
+    assert re.search(r"view_load .*vector=4.* i32\[64\]", compiled.asm["ttgir"])
