@@ -65,6 +65,12 @@ static tw_value *fold_same_integers(tw_cursor *cursor, tw_opcode opcode, tw_type
     }
 }
 
+/* The bool that `value` widens to an integer, or NULL. */
+static tw_value *widened_bool(const tw_value *value) {
+    bool widens = tw_defined_by(value, TW_OP_CAST) && tw_is_bool(value->op->operands[0]->type);
+    return widens ? value->op->operands[0] : NULL;
+}
+
 static tw_value *fold_integer_constant(tw_cursor *cursor, tw_opcode opcode, tw_type type, tw_value *left,
                                        tw_value *right) {
     tw_value *constant = tw_uniform_constant(right);
@@ -87,10 +93,7 @@ static tw_value *fold_integer_constant(tw_cursor *cursor, tw_opcode opcode, tw_t
     case TW_OP_REM: return is_one ? filled(cursor, type, 0) : NULL;
     case TW_OP_AND: return is_zero ? right : is_all_ones(right) ? left : NULL;
     case TW_OP_OR: return is_zero ? left : is_all_ones(right) ? right : NULL;
-    case TW_OP_NE: {
-        bool is_widened_bool = tw_defined_by(left, TW_OP_CAST) && tw_is_bool(left->op->operands[0]->type);
-        return is_zero && is_widened_bool ? left->op->operands[0] : NULL;
-    }
+    case TW_OP_NE: return is_zero ? widened_bool(left) : NULL;
     default: return NULL;
     }
 }
@@ -107,6 +110,9 @@ static tw_value *fold_binary(tw_cursor *cursor, tw_opcode opcode, tw_type type, 
         return fold_integer_constant(cursor, opcode, type, left, right);
     if (left == right)
         return fold_same_integers(cursor, opcode, type, left);
+    if ((opcode == TW_OP_LT || opcode == TW_OP_LE) && widened_bool(left) && widened_bool(right))
+        return tw_emit_binary(cursor, opcode == TW_OP_LT ? TW_OP_AND : TW_OP_OR,
+                              tw_emit_with_integer(cursor, TW_OP_XOR, widened_bool(left), 1), widened_bool(right));
     if (opcode == TW_OP_SUB && tw_defined_by(left, TW_OP_ADD))
         for (int side = 0; side < 2; side++)
             if (left->op->operands[side] == right)
