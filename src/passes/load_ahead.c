@@ -5,6 +5,9 @@
  * early if nothing in the loop changes what it reads, and if its operands and the branches around it follow from the
  * trip number, from other such loads, and from carried values that follow from those.
  *
+ * A loop of a constant number of trips is instead unrolled whole, if that is short enough. Its counts and masks then
+ * fold, and the assembler overlaps the loads with fewer registers than batches take.
+ *
  * A loop's `unroll` sets the trips in a batch. Its `stages`, less one, is the least that is loaded ahead if the
  * registers allow, and 1 asks for nothing ahead. Loops that hold a dot or another loop are left alone.
  */
@@ -21,6 +24,7 @@ enum {
     LARGEST_BATCH = 16,       /* in trips */
     BATCH_INSTRUCTIONS = 512, /* in the batches of all loops together, which bounds the time to assemble them */
     ASKED_INSTRUCTIONS = 16384, /* the same, where the program asks for a depth or an unrolling */
+    WHOLE_INSTRUCTIONS = 12288, /* the same, for loops that are unrolled whole; one loop gets half at most */
     SPARE_REGISTERS = 16,       /* kept below the limit, since the pressure is only an estimate */
     EXCHANGE_INSTRUCTIONS = 96, /* as long as the threads of a reduction or a scan take to combine their parts */
     LONGEST_BODY = 1024,        /* in ops; it bounds the recursion through a value's operands */
@@ -133,13 +137,14 @@ static void choose_loads(chooser *self) {
 typedef struct trip_cost {
     int64_t instructions, bytes, registers; /* the registers are those of the loads made ahead */
     int load_count;
-    bool has_gather;
+    bool has_gather, combines;
 } trip_cost;
 
 static trip_cost cost_of_trip(const chooser *self) {
     trip_cost cost = {.instructions = 1};
     TW_WALK (op, self->plan.loop->regions[0]) {
         bool combines = op->opcode == TW_OP_REDUCE || op->opcode == TW_OP_SCAN;
+        cost.combines |= combines;
         if (tw_is_view_op(op))
             cost.instructions +=
                 2 + self->pressure.elements[op->result_count ? op->results[0]->id : op->operands[TW_VIEW_VALUE]->id];
@@ -194,6 +199,16 @@ static int choose_distance(const chooser *self, trip_cost cost) {
     return (int)tw_max(distance, asked);
 }
 
+/* A reduction stays in its loop, where a later pass can move it out. */
+static bool is_better_whole(const chooser *self, trip_cost cost) {
+    const tw_op *loop = self->plan.loop;
+    if (loop->operands[0]->kind != TW_VALUE_CONSTANT || loop->attributes.unroll || loop->attributes.stages ||
+        cost.combines)
+        return false;
+    int64_t trips = tw_constant_integer(loop->operands[0]);
+    return trips > self->plan.size && trips <= WHOLE_INSTRUCTIONS / tw_max(self->loop_count, 2) / cost.instructions;
+}
+
 static bool rewrite(chooser *self, tw_op *loop) {
     tw_batching *plan = &self->plan;
     plan->loop = loop;
@@ -202,7 +217,10 @@ static bool rewrite(chooser *self, tw_op *loop) {
     choose_loads(self);
     trip_cost cost = cost_of_trip(self);
     plan->size = choose_distance(self, cost);
-    if (loop->attributes.unroll) {
+    if (is_better_whole(self, cost)) {
+        plan->loads.count = plan->followed.count = 0;
+        plan->size = (int)tw_constant_integer(loop->operands[0]);
+    } else if (loop->attributes.unroll) {
         int size = (int)tw_min(loop->attributes.unroll, tw_max(ASKED_INSTRUCTIONS / cost.instructions, 1));
         if (!plan->size || !fits(self, cost, size, true))
             plan->loads.count = plan->followed.count = 0;
