@@ -5,9 +5,9 @@
     python -m benchmarks.libraries patterns --small --device cpu       # only that they run
 
 Autotuners get the same few configurations, and each compiler keeps its best for each kernel. A time is the least of
-five calls, read from the CUDA profiler with the L2 cache flushed before each call. Processes compile side by side and
-take turns to measure. A side that is not run is read from the output folder. The exit status is 1 if a case fails under
-Tilewright, or if its results differ from Triton's.
+five calls, read from the CUDA profiler with the L2 cache flushed before each call. A whole call is timed on the host,
+until the GPU is idle. Processes compile side by side and take turns to measure. A side that is not run is read from the
+output folder. The exit status is 1 if a case fails under Tilewright, or if its results differ from Triton's.
 """
 
 import argparse

@@ -88,8 +88,21 @@ def _kernel_times(work: Work, lock: Path) -> dict[str, float]:
     return {name: sum(min(times[i :: each[name]]) for i in range(each[name])) for name, times in runs.items()}
 
 
+def _whole_time(work: Work, lock: Path) -> float:
+    """Microseconds from a call of `work` until the GPU is idle, with its launches and other libraries' kernels."""
+    seconds = []
+    with lock.open("w") as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        for _ in range(CALLS):
+            start = time.perf_counter()
+            work()
+            torch.cuda.synchronize()
+            seconds.append(time.perf_counter() - start)
+    return 1e6 * min(seconds)
+
+
 def measure(case: Callable[[bool], Work], options: argparse.Namespace) -> dict[str, Any]:
-    """Each kernel's best time and configuration, the sketches of each round's results, and the first calls' time."""
+    """Each kernel's best time and configuration, the sketches of each round's results, and whole calls' times."""
     rotation = Rotation(options.configs)
     torch.manual_seed(0)
     work = case(options.small)
@@ -107,6 +120,7 @@ def measure(case: Callable[[bool], Work], options: argparse.Namespace) -> dict[s
         for name, microseconds in _kernel_times(work, options.output / "turn").items():
             if microseconds < row["kernels"].get(name, math.inf):
                 row["kernels"][name], row["configs"][name] = microseconds, rotation.chosen.get(name, "")
+        row["whole_call"] = min(row.get("whole_call", math.inf), _whole_time(work, options.output / "turn"))
         if not rotation.has_choices:
             break
     return row
