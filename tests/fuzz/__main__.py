@@ -26,7 +26,7 @@ def parse_arguments():
     option = parser.add_argument
     option("files", nargs="*", type=Path, help="saved cases to run in place of new ones")
     option(
-        "--target", choices=TARGETS, default="cpu", help="sm_80 and sm_90 are emulated; ascend is run by upstream MLIR"
+        "--target", choices=TARGETS, default="cpu", help="sm_80 to sm_90 are emulated; ascend is run by upstream MLIR"
     )
     option("--kind", choices=KINDS, help="write only this kind of kernel")
     option("--seed", type=int, default=0, help="of the first case")

@@ -19,7 +19,7 @@ from .placement import GpuMemory, HostMemory
 from .tensor import Unspecified
 
 ROOT = Path(__file__).resolve().parents[2]
-TARGETS = ("cpu", "sm_80", "sm_90", "gpu", "gpu_sm_80", "ascend")
+TARGETS = ("cpu", "sm_80", "sm_89", "sm_90", "gpu", "gpu_sm_80", "ascend")
 GPU_PROGRAMS = 4096
 
 
