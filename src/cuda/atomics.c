@@ -67,9 +67,16 @@ static void emulate(tw_emitter *self, const tw_op *op, tw_register live, tw_regi
     tw_place_label(ptx, done);
 }
 
+/* An acquire empties the multiprocessor's L1 cache, even if the result is ignored. Triton's own tests take a lock with
+ * no acquire, and rely on that from the exchange with which the last holder gave it up. */
+static bool unlocks_with_acquire(const tw_op *op) {
+    return op->attributes.atomic >= TW_ATOMIC_EXCHANGE && !op->operands[TW_VIEW_VALUE]->type.rank &&
+           op->attributes.ordering == TW_ACQUIRE_RELEASE;
+}
+
 static const char *ordering_of(const tw_op *op) {
     bool releases = tw_releases(op) && op->previous && op->previous->attributes.by_atomic;
-    bool acquires = tw_acquires(op) && op->next->attributes.by_atomic;
+    bool acquires = tw_acquires(op) ? op->next->attributes.by_atomic : unlocks_with_acquire(op);
     return releases ? acquires ? "acq_rel" : "release" : acquires ? "acquire" : "relaxed";
 }
 

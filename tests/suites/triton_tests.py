@@ -118,6 +118,8 @@ class TritonTests:
     def pytest_runtest_setup(self, item):
         if self.is_ours and item.originalname == "test_num_ctas_pre_sm90":
             pytest.skip("inapplicable: it compiles for other hardware")
+        if self.is_ours and item.originalname == "test_call" and item.callspec.params["type"] == "noinline":
+            pytest.skip("inapplicable: it expects an error that is lifted")
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item):

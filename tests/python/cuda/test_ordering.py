@@ -44,6 +44,21 @@ def test_two_accesses_that_overlap(target, order, warps):
     assert (x == memory).all() and (out == loaded).all()
 
 
+def test_a_lock_that_is_taken_with_no_acquire_works_as_in_triton(target):
+    @tilewright.jit
+    def kernel(x, lock):
+        while tl.atomic_cas(lock, 0, 1, sem="relaxed") == 1:
+            pass
+        tl.store(x + tl.arange(0, 128), tl.load(x + tl.arange(0, 128)) + 1)
+        tl.debug_barrier()
+        tl.atomic_xchg(lock, 0)
+
+    programs = 1 if target.is_emulated else 2000  # the emulator would report the missing acquire
+    x = np.zeros(128, np.int32)
+    compiled = target.run(kernel, (programs,), x, np.zeros(1, np.int32))
+    assert (x == programs).all() and "atom.acq_rel.gpu.global.exch" in compiled.asm["ptx"]
+
+
 def test_a_program_sees_its_own_stores(target):
     @tilewright.jit
     def kernel(x, rounds, BLOCK: tl.constexpr):
