@@ -22,6 +22,14 @@ EXPECT_A_REFUSAL = {
 }
 
 
+def compares_a_lifted_error(item):
+    """A `noinline` function takes tiles. A pointer joins with a constant one, and only the store is refused."""
+    given = getattr(getattr(item, "callspec", None), "params", {})
+    if item.originalname == "test_const":
+        return not given["constexpr"] and given["mode"] != "direct"
+    return item.originalname == "test_call" and given["type"] == "noinline"
+
+
 def _reads(node, names):
     """Whether `node` reads a compiled kernel's `asm`, or one of `names`."""
     return any(
@@ -118,7 +126,7 @@ class TritonTests:
     def pytest_runtest_setup(self, item):
         if self.is_ours and item.originalname == "test_num_ctas_pre_sm90":
             pytest.skip("inapplicable: it compiles for other hardware")
-        if self.is_ours and item.originalname == "test_call" and item.callspec.params["type"] == "noinline":
+        if self.is_ours and compares_a_lifted_error(item):
             pytest.skip("inapplicable: it expects an error that is lifted")
 
     @pytest.hookimpl(wrapper=True)
