@@ -38,7 +38,7 @@ typedef struct survey {
     int64_t largest_tile, largest_dot, smallest_dot;
     int work, scalar_work;
     bool has_loop, has_long_loop, combines, is_recurrent, is_fixed;
-    bool has_no_staged_dot, has_grid, has_rows_or_gathers, combines_in_loop, combines_rows_in_loop;
+    bool has_no_staged_dot, has_grid, combines_in_loop, combines_rows_in_loop;
 } survey;
 
 /* Inline assembly may ask which thread it is, and a rank's copy is as quick as it has threads. */
@@ -78,8 +78,6 @@ static survey take_survey(tw_function *function) {
         found.combines |= combines;
         found.combines_in_loop |= combines && tw_enclosing_loop(op);
         found.combines_rows_in_loop |= combines && op->operands[0]->type.rank > 1 && tw_enclosing_loop(op);
-        found.has_rows_or_gathers |=
-            tw_is_view_op(op) && (tile->type.rank > 1 || op->operands[TW_VIEW_OFFSETS]->type.rank);
         found.has_grid |= op->opcode == TW_OP_PROGRAM_ID;
         found.is_fixed |= depends_on_threads(op);
     }
@@ -122,21 +120,11 @@ static bool needs_more(const tw_gpu *gpu, const survey *kernel, int64_t bits, in
     return peak > (is_cheap ? CALM_REGISTERS : target->thread_registers);
 }
 
-/* A plain kernel's programs cannot share blocks, so small ones are limited by how fast blocks start, whatever their
- * warps. Inductor times a kernel's configurations from a cold cache, where that limit does not show. If they were made
- * alike they would tie, and it would as often pick the one with twice the blocks. */
-static bool is_short_and_plain(const tw_gpu *gpu, const survey *kernel) {
-    return gpu->options->is_plain && !kernel->has_loop && !kernel->combines && !kernel->has_rows_or_gathers &&
-           kernel->work <= LITTLE_WORK;
-}
-
 void tw_choose_warps(tw_gpu *gpu) {
     const tw_gpu_target *target = gpu->target;
     survey kernel = take_survey(gpu->function);
     int64_t asked = tw_consumer_threads(gpu).bits;
-    int64_t bits = kernel.is_fixed || is_short_and_plain(gpu, &kernel)
-                       ? asked
-                       : tw_min(asked, most_useful_bits(&kernel, target->lane_bits));
+    int64_t bits = kernel.is_fixed ? asked : tw_min(asked, most_useful_bits(&kernel, target->lane_bits));
     /* With no producer to hide behind, the threads must hold a dot's factors on their way to shared memory. */
     if (kernel.largest_dot && !kernel.has_long_loop)
         bits = tw_max(bits, tw_min(asked, kernel.largest_tile - AMPLE_SUMS_BITS));

@@ -152,12 +152,6 @@ def test_a_plain_kernel_traps_on_a_grid_whose_indices_would_wrap(emulated):
     assert x.tolist() == [5] * 8
 
 
-def test_a_short_plain_kernel_keeps_the_warps_that_a_tuner_asks_for():
-    asked = {"target": GPUTarget("cuda", 90, 32), "options": {"num_warps": 8}}
-    usual, plain = (compile_add(512, plain=plain, **asked).asm["ttgir"] for plain in (False, True))
-    assert ") warps=1 " in usual and ") warps=8 " in plain
-
-
 def test_what_cannot_be_plain():
     with pytest.raises(tw.errors.ArgumentError, match="only a kernel for CUDA can be plain"):
         compile_add(target=GPUTarget("cpu", 0, 0), plain=True)
