@@ -292,20 +292,22 @@ static void emit_op(tw_emitter *self, const tw_op *op) {
 
 /* What is hoisted stays in registers, which is too dear for a whole tile, and for a copy that only stands by for TMA.
  */
-static bool is_worth_registers(const tw_op *op) {
-    enum { FEW_REGISTERS = 16 };
+static bool is_worth_registers(const tw_function *function, const tw_op *op) {
+    /* Beside a producer, more held tiles can make ptxas move a turn of ping-pong ahead of the arithmetic. */
+    enum { FEW_REGISTERS = 16, FEW_BESIDE_PRODUCER = 4 };
     if (op->opcode == TW_OP_ASYNC_COPY && tw_allocation_of(op->operands[TW_VIEW_INTO])->attributes.by_tma)
         return op->operands[TW_VIEW_OFFSETS]->type.rank;
     if (!tw_op_has(op, TW_OP_IS_ELEMENTWISE) && op->opcode != TW_OP_IOTA)
         return true;
     tw_layout layout = tw_layout_of(op->results[0]);
-    return tw_register_count(&layout) <= FEW_REGISTERS;
+    return tw_register_count(&layout) <=
+           (tw_roles_of(function) && !tw_is_in_producer(op) ? FEW_BESIDE_PRODUCER : FEW_REGISTERS);
 }
 
 void tw_emit_region(tw_emitter *self, const tw_region *region) {
     for (const tw_op *op = region->first; op != region->last; op = op->next) {
         emit_location(self, op->location);
-        self->ptx->may_hoist = is_worth_registers(op);
+        self->ptx->may_hoist = is_worth_registers(self->gpu->function, op);
         emit_op(self, op);
     }
 }
