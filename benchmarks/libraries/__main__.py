@@ -43,6 +43,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--small", action="store_true", help="use tiny inputs")
     parser.add_argument("--output", type=Path, default=Path(__file__).parents[1] / "results/libraries")
     parser.add_argument("--jobs", type=int, default=max(len(os.sched_getaffinity(0)) // 2 - 1, 1), help="for each side")
+    parser.add_argument(
+        "--exclusive", action="store_true", help="measure only while no process compiles, which disturbs whole calls"
+    )
     parser.add_argument("--patience", type=int, default=240, help="the seconds after which a case counts as hung")
     parser.add_argument("--side", help=argparse.SUPPRESS)
     options = parser.parse_args()

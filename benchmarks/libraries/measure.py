@@ -108,10 +108,14 @@ def measure(case: Callable[[bool], Work], options: argparse.Namespace) -> dict[s
     work = case(options.small)
     row: dict[str, Any] = {"kernels": {}, "configs": {}, "first_call_seconds": 0.0, "sketches": []}
     for number in range(options.configs):
-        rotation.round, start = number, time.perf_counter()
-        result = work()
-        torch.cuda.synchronize()
-        row["first_call_seconds"] += time.perf_counter() - start
+        with (options.output / "turn").open("w") as turn:
+            if options.exclusive:
+                fcntl.flock(turn, fcntl.LOCK_SH)
+            rotation.round, start = number, time.perf_counter()
+            result = work()
+            torch.cuda.synchronize()
+            row["first_call_seconds"] += time.perf_counter() - start
+            fcntl.flock(turn, fcntl.LOCK_UN)  # closing would not do, since Inductor's workers inherit the file
         row["sketches"].append(list(_sketches_of(result)))
         del result
         if options.device == "cpu":
