@@ -5,9 +5,10 @@
     python -m benchmarks.libraries patterns --small --device cpu       # only that they run
 
 Autotuners get the same few configurations, and each compiler keeps its best for each kernel. A time is the least of
-five calls, read from the CUDA profiler with the L2 cache flushed before each call. A whole call is timed on the host,
-until the GPU is idle. Processes compile side by side and take turns to measure. A side that is not run is read from the
-output folder. The exit status is 1 if a case fails under Tilewright, or if its results differ from Triton's.
+five calls, read from the CUDA profiler with the L2 cache flushed before each call. Processes compile side by side and
+take turns to measure. That disturbs the host's clock too much for whole calls, so only --alone times those. A side that
+is not run is read from the output folder. The exit status is 1 if a case fails under Tilewright, or if its results
+differ from Triton's.
 """
 
 import argparse
@@ -43,14 +44,13 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--small", action="store_true", help="use tiny inputs")
     parser.add_argument("--output", type=Path, default=Path(__file__).parents[1] / "results/libraries")
     parser.add_argument("--jobs", type=int, default=max(len(os.sched_getaffinity(0)) // 2 - 1, 1), help="for each side")
-    parser.add_argument(
-        "--exclusive", action="store_true", help="measure only while no process compiles, which disturbs whole calls"
-    )
+    parser.add_argument("--alone", action="store_true", help="run one process at a time, and time whole calls too")
     parser.add_argument("--patience", type=int, default=240, help="the seconds after which a case counts as hung")
     parser.add_argument("--side", help=argparse.SUPPRESS)
     options = parser.parse_args()
     available = SIDES if options.device == "cuda" else SIDES[:1]
     options.sides = available if options.sides is None else options.sides
+    options.jobs = 1 if options.alone else options.jobs
     if unknown := set(options.groups) - set(GROUPS):
         parser.error(f"there is no group {', '.join(sorted(unknown))}")
     if unknown := set(options.sides) - set(available):
@@ -76,13 +76,12 @@ def parse_arguments() -> argparse.Namespace:
 
 def run_sides(options: argparse.Namespace) -> bool:
     runners = {"triton": [], "tilewright": ["-m", "tilewright", "run", "--device", options.device]}
-    processes = [
-        subprocess.Popen(
-            [sys.executable, *runners[side], "-m", __package__, *sys.argv[1:], "--side", side],
-            env=os.environ | {"OMP_NUM_THREADS": "1"},
-        )
-        for side in options.sides
-    ]
+    processes = []
+    for side in options.sides:
+        command = [sys.executable, *runners[side], "-m", __package__, *sys.argv[1:], "--side", side]
+        processes.append(subprocess.Popen(command, env=os.environ | {"OMP_NUM_THREADS": "1"}))
+        if options.alone:
+            processes[-1].wait()
     statuses = [process.wait() for process in processes]
     return not any(statuses)
 

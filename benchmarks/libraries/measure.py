@@ -88,16 +88,14 @@ def _kernel_times(work: Work, lock: Path) -> dict[str, float]:
     return {name: sum(min(times[i :: each[name]]) for i in range(each[name])) for name, times in runs.items()}
 
 
-def _whole_time(work: Work, lock: Path) -> float:
+def _whole_time(work: Work) -> float:
     """Microseconds from a call of `work` until the GPU is idle, with its launches and other libraries' kernels."""
     seconds = []
-    with lock.open("w") as turn:
-        fcntl.flock(turn, fcntl.LOCK_EX)
-        for _ in range(CALLS):
-            start = time.perf_counter()
-            work()
-            torch.cuda.synchronize()
-            seconds.append(time.perf_counter() - start)
+    for _ in range(CALLS):
+        start = time.perf_counter()
+        work()
+        torch.cuda.synchronize()
+        seconds.append(time.perf_counter() - start)
     return 1e6 * min(seconds)
 
 
@@ -108,14 +106,10 @@ def measure(case: Callable[[bool], Work], options: argparse.Namespace) -> dict[s
     work = case(options.small)
     row: dict[str, Any] = {"kernels": {}, "configs": {}, "first_call_seconds": 0.0, "sketches": []}
     for number in range(options.configs):
-        with (options.output / "turn").open("w") as turn:
-            if options.exclusive:
-                fcntl.flock(turn, fcntl.LOCK_SH)
-            rotation.round, start = number, time.perf_counter()
-            result = work()
-            torch.cuda.synchronize()
-            row["first_call_seconds"] += time.perf_counter() - start
-            fcntl.flock(turn, fcntl.LOCK_UN)  # closing would not do, since Inductor's workers inherit the file
+        rotation.round, start = number, time.perf_counter()
+        result = work()
+        torch.cuda.synchronize()
+        row["first_call_seconds"] += time.perf_counter() - start
         row["sketches"].append(list(_sketches_of(result)))
         del result
         if options.device == "cpu":
@@ -124,7 +118,8 @@ def measure(case: Callable[[bool], Work], options: argparse.Namespace) -> dict[s
         for name, microseconds in _kernel_times(work, options.output / "turn").items():
             if microseconds < row["kernels"].get(name, math.inf):
                 row["kernels"][name], row["configs"][name] = microseconds, rotation.chosen.get(name, "")
-        row["whole_call"] = min(row.get("whole_call", math.inf), _whole_time(work, options.output / "turn"))
+        if options.alone:
+            row["whole_call"] = min(row.get("whole_call", math.inf), _whole_time(work))
         if not rotation.has_choices:
             break
     return row

@@ -21,7 +21,6 @@ class Summary:
     lines: list[str] = dataclasses.field(default_factory=list)
     times: dict[tuple[str, str], tuple[float, float]] = dataclasses.field(default_factory=dict)  # by case and kernel
     first_calls: dict[str, float] = dataclasses.field(default_factory=dict)  # a ratio for each case
-    whole_calls: dict[str, float] = dataclasses.field(default_factory=dict)  # the same
     failed: list[str] = dataclasses.field(default_factory=list)  # under Tilewright
     different: list[str] = dataclasses.field(default_factory=list)
 
@@ -45,11 +44,10 @@ def _add_case(summary: Summary, name: str, ours: dict[str, Any], theirs: dict[st
         if kernel in theirs["kernels"]
     }
     own, peer = (sum(times[side] for times in both.values()) for side in (0, 1))
-    summary.whole_calls[name] = theirs["whole_call"] / ours["whole_call"]
-    whole = f"whole call {ours['whole_call']:.0f} us {summary.whole_calls[name]:.2f}x"
-    summary.lines.append(
-        f"{name:52} {own:9.1f} us {peer / own:5.2f}x  {whole}" if both else f"{name}: no kernel was timed"
-    )
+    summary.lines.append(f"{name:52} {own:9.1f} us {peer / own:5.2f}x" if both else f"{name}: no kernel was timed")
+    if "whole_call" in ours and "whole_call" in theirs:
+        ratio = theirs["whole_call"] / ours["whole_call"]
+        summary.lines.append(f"    {'the whole call':48} {ours['whole_call']:9.1f} us {ratio:5.2f}x")
     summary.first_calls[name] = theirs["first_call_seconds"] / ours["first_call_seconds"]
     for kernel, times in sorted(both.items(), key=lambda item: -item[1][0]):
         if max(times) >= SHORTEST:
@@ -66,20 +64,17 @@ def _add_case(summary: Summary, name: str, ours: dict[str, Any], theirs: dict[st
 
 def _table(summary: Summary) -> Iterator[str]:
     slow = f"Over {NOTABLE:g} us and below {BEHIND}x"
-    yield f"| Group | Kernels | Geometric mean | Median | Worst | {slow} | Whole call | First call |"
-    yield "|---|--:|--:|--:|---|--:|--:|--:|"
+    yield f"| Group | Kernels | Geometric mean | Median | Worst | {slow} | First call |"
+    yield "|---|--:|--:|--:|---|--:|--:|"
     for group in [*summary.groups(), ""]:
         ratios = summary.ratios(group)
         worst = min(ratios, key=ratios.__getitem__)
         behind = sum(ratio < BEHIND and max(summary.times[key]) > NOTABLE for key, ratio in ratios.items())
-        whole_call, first_call = (
-            statistics.geometric_mean(ratio for case, ratio in calls.items() if case.startswith(group))
-            for calls in (summary.whole_calls, summary.first_calls)
-        )
+        first_calls = [ratio for case, ratio in summary.first_calls.items() if case.startswith(group)]
         yield (
             f"| {group or 'all'} | {len(ratios)} | {statistics.geometric_mean(ratios.values()):.2f}x "
             f"| {statistics.median(ratios.values()):.2f}x | {ratios[worst]:.2f}x ({worst[1]}) | {behind} "
-            f"| {whole_call:.2f}x | {first_call:.1f}x |"
+            f"| {statistics.geometric_mean(first_calls):.1f}x |"
         )
 
 

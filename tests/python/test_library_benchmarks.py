@@ -24,7 +24,7 @@ def benchmark(folder, *words, status=0):
 
 
 def test_the_patterns_run_on_the_cpu(tmp_path):
-    report = benchmark(tmp_path, "patterns", "--small", "--device", "cpu")
+    report = benchmark(tmp_path, "patterns", "--small", "--device", "cpu", "--alone")
     assert "patterns/serial_loop: ran" in report and "9 cases: 0 failed" in report
 
 
@@ -36,19 +36,17 @@ def test_a_missing_library_is_named(tmp_path):
 def test_the_figures_and_the_differences(tmp_path):
     def row(result, seconds, **kernels):
         measured = {"kernels": kernels, "configs": dict.fromkeys(kernels, ""), "first_call_seconds": seconds}
-        return measured | {
-            "whole_call": seconds**2,
-            "machine": "a GPU",
-            "sketches": [[sketches.sketch(result, result).tolist()]],
-        }
+        return measured | {"machine": "a GPU", "sketches": [[sketches.sketch(result, result).tolist()]]}
 
     x = torch.linspace(-1, 1, 5000)
     ours = {"serving/a": row(x, 1, one=20, two=10, brief=1), "training/b": row(x.flip(0), 1, three=40)}
     theirs = {"serving/a": row(x.half(), 2, one=10, two=80, brief=4), "training/b": row(x, 8, three=80)}
+    ours["serving/a"]["whole_call"], theirs["serving/a"]["whole_call"] = 200, 300
     (tmp_path / "tilewright.json").write_text(json.dumps(ours | {"training/c": {"error": "it crashed"}}))
     (tmp_path / "triton.json").write_text(json.dumps(theirs))
     report = benchmark(tmp_path, "--sides", "", status=1)
-    assert "| serving | 2 | 2.00x | 4.25x | 0.50x (one) | 1 | 4.00x | 2.0x |" in report
-    assert "| all | 3 | 2.00x | 2.00x | 0.50x (one) | 1 | 16.00x | 4.0x |" in report
+    assert [line.split()[3:] for line in report.splitlines() if "whole call" in line] == [["200.0", "us", "1.50x"]]
+    assert "| serving | 2 | 2.00x | 4.25x | 0.50x (one) | 1 | 2.0x |" in report
+    assert "| all | 3 | 2.00x | 2.00x | 0.50x (one) | 1 | 4.0x |" in report
     assert report.index("RESULTS DIFFER") > report.index("training/b") and "3 cases: 1 failed, 1 differ" in report
     assert (tmp_path / "chart.svg").exists() == bool(importlib.util.find_spec("matplotlib"))
