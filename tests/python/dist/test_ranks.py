@@ -1,5 +1,7 @@
 """Several ranks, as processes: the examples, the launchers, and what happens when things go wrong."""
 
+import gzip
+import json
 import os
 import re
 import signal
@@ -60,6 +62,16 @@ def test_triton_distributed_names(ranks, target):
     if target.is_emulated:
         pytest.skip("PyTorch cannot use the emulator")
     ranks.check(2, "with_torch.py", device=target.name)
+
+
+def test_the_ranks_profiles_are_merged(ranks, tmp_path):
+    pytest.importorskip("torch")
+    status, output = ranks.run(2, "profiled.py", str(tmp_path))
+    assert status == 0, output
+    written = {str(path.relative_to(tmp_path / "prof")) for path in tmp_path.rglob("*.json*")}
+    assert written == {"apart/rank0.json", "apart/rank1.json", "all/ranks_merged.json.gz"}
+    events = json.loads(gzip.decompress((tmp_path / "prof/all/ranks_merged.json.gz").read_bytes()))["traceEvents"]
+    assert sorted(event["pid"][:6] for event in events if event.get("name") == "aten::mm") == ["rank 0", "rank 1"]
 
 
 def test_a_program_may_end_straight_after_a_collective(ranks):
