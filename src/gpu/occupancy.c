@@ -65,7 +65,7 @@ static int words_of(const tw_gpu *gpu, const tw_value *tile) {
     return (int)tw_max(count * tw_element_bits(tile->type) / 32, 1);
 }
 
-static int estimate_within(const tw_gpu *gpu, const bool *ignored_or_null, const tw_op *loop_or_null) {
+tw_pressure tw_find_pressure(const tw_gpu *gpu, const bool *ignored_or_null) {
     tw_function *function = gpu->function;
     const tw_op *roles = tw_roles_of(function);
     const tw_span *positions = tw_number_ops(function);
@@ -87,21 +87,20 @@ static int estimate_within(const tw_gpu *gpu, const bool *ignored_or_null, const
             ends[tile->id] = end;
         }
     }
-    tw_span span = loop_or_null ? positions[loop_or_null->id] : (tw_span){0, length - 1};
-    int live = 0, most = 0;
-    for (int position = 0; position <= span.last; position++) {
-        live += changes[position];
-        most = position < span.first ? 0 : (int)tw_max(most, live);
-    }
+    for (int position = 1; position < length; position++)
+        changes[position] += changes[position - 1];
+    return (tw_pressure){positions, changes};
+}
+
+int tw_peak_registers(const tw_gpu *gpu, tw_pressure pressure, const tw_region *region) {
+    int most = 0, last = pressure.positions[region->last->id].last;
+    for (int position = region->owner ? pressure.positions[region->owner->id].first : 0; position <= last; position++)
+        most = (int)tw_max(most, pressure.words[position]);
     return (int)tw_min(most + BASE_REGISTERS, gpu->target->thread_registers);
 }
 
 int tw_estimate_registers(const tw_gpu *gpu, const bool *ignored_or_null) {
-    return estimate_within(gpu, ignored_or_null, NULL);
-}
-
-int tw_estimate_registers_in(const tw_gpu *gpu, const tw_op *loop) {
-    return estimate_within(gpu, NULL, loop);
+    return tw_peak_registers(gpu, tw_find_pressure(gpu, ignored_or_null), gpu->function->body);
 }
 
 int tw_block_threads(const tw_gpu *gpu) {

@@ -19,7 +19,15 @@ tw_span tw_span_of_use(const tw_span *positions, const tw_op *user, const tw_reg
 bool *tw_find_rematerialisable(tw_function *function);
 /* A guess at the registers that a consumer needs, from the most tile data that is live at once. */
 int tw_estimate_registers(const tw_gpu *gpu, const bool *ignored_or_null);
-int tw_estimate_registers_in(const tw_gpu *gpu, const tw_op *loop);
+
+/* The same guess in two steps, for those who ask about many regions. */
+typedef struct tw_pressure {
+    const tw_span *positions;
+    const int *words; /* of live tile data, by position */
+} tw_pressure;
+
+tw_pressure tw_find_pressure(const tw_gpu *gpu, const bool *ignored_or_null);
+int tw_peak_registers(const tw_gpu *gpu, tw_pressure pressure, const tw_region *region);
 
 /* All the threads of a block. */
 int tw_block_threads(const tw_gpu *gpu);
