@@ -25,9 +25,10 @@ typedef struct tw_gpu {
 
     /* Limits that tw_gpu_lower tightens if the kernel turns out not to fit in shared memory. */
     int ring_limit; /* bytes */
-    bool may_persist, may_keep_operands;
+    bool may_persist, may_keep_operands, may_squeeze;
 
-    int stages; /* fewer than were asked for if the rings had to shrink to fit */
+    int stages;       /* fewer than were asked for if the rings had to shrink to fit */
+    bool is_squeezed; /* the rings leave no room to spare, and count on two blocks staying resident */
 } tw_gpu;
 
 /* The forms that a kernel takes on its way, each of which some passes need. */

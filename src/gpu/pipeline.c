@@ -1,6 +1,7 @@
 /* pipeline.c: the GPU's passes, in the order in which they run. */
 #include <string.h>
 
+#include "gpu/occupancy.h"
 #include "gpu/queries.h"
 #include "passes/passes.h"
 
@@ -109,6 +110,7 @@ tw_gpu tw_gpu_start(tw_function *function, const tw_gpu_options *options, const 
                     .ring_limit = options->shared_limit,
                     .may_persist = !options->is_plain,
                     .may_keep_operands = true,
+                    .may_squeeze = true,
                     .stages = (int)tw_max(options->stages, 1)};
 }
 
@@ -139,7 +141,9 @@ static void economise(tw_gpu *gpu, int needed) {
         ring_bytes += op->opcode == TW_OP_RING_ALLOC ? tw_allocation_bytes(op) : 0;
         is_persistent |= op->opcode == TW_OP_BLOCK_ID;
     }
-    if (is_persistent)
+    if (gpu->is_squeezed)
+        gpu->may_squeeze = false;
+    else if (is_persistent)
         gpu->may_persist = false;
     else if (ring_bytes)
         gpu->ring_limit = ring_bytes - (needed - gpu->options->shared_limit);
@@ -151,6 +155,10 @@ static void economise(tw_gpu *gpu, int needed) {
                 gpu->options->shared_limit);
 }
 
+static bool fits(const tw_gpu *gpu) {
+    return tw_shared_bytes(gpu->function) <= (gpu->is_squeezed ? tw_shared_budget(gpu, 2) : gpu->options->shared_limit);
+}
+
 /* The rings are sized before layouts say what else needs shared memory. In the rare kernel that then does not fit, the
  * passes from pipeline_loads on run again under tighter limits. */
 void tw_gpu_lower(tw_gpu *gpu, tw_gpu_observer *observer_or_null, void *data) {
@@ -160,7 +168,7 @@ void tw_gpu_lower(tw_gpu *gpu, tw_gpu_observer *observer_or_null, void *data) {
         if (pass->run == tw_pipeline_loads && !saved.first)
             copy_ops(function, function->body, &saved);
         run_and_verify(gpu, pass);
-        if (pass->run == tw_allocate_shared && tw_shared_bytes(function) > gpu->options->shared_limit) {
+        if (pass->run == tw_allocate_shared && !fits(gpu)) {
             economise(gpu, tw_shared_bytes(function));
             copy_ops(function, &saved, function->body);
             pass = tw_gpu_pass_named("pipeline_loads");

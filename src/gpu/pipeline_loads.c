@@ -111,17 +111,34 @@ static bool has_mma(const tw_function *function) {
     return false;
 }
 
+static tw_staging complete(tw_staging plan) {
+    plan.by_value = TW_NEW(plan.gpu->arena, tw_staged_load *, plan.gpu->function->value_count);
+    tw_choose_stages(&plan);
+    tw_size_rings(&plan);
+    return plan;
+}
+
+/* A second buffer for the factors is worth more than having a few scales early. */
+static tw_staging make_plan(tw_gpu *gpu) {
+    tw_staging blank = {.gpu = gpu,
+                        .facts = tw_analyse_facts(gpu->function),
+                        .origins = tw_analyse_origins(gpu->function),
+                        .positions = tw_number_ops(gpu->function)};
+    tw_staging whole = complete(blank);
+    if (!whole.is_single_buffered)
+        return whole;
+    blank.skips_small_tiles = true;
+    tw_staging lean = complete(blank);
+    return lean.is_squeezed ? lean : whole;
+}
+
 void tw_pipeline_loads(tw_gpu *gpu) {
     tw_function *function = gpu->function;
     if (!has_mma(function))
         return;
-    tw_staging self = {.gpu = gpu,
-                       .facts = tw_analyse_facts(function),
-                       .origins = tw_analyse_origins(function),
-                       .positions = tw_number_ops(function),
-                       .by_value = TW_NEW(gpu->arena, tw_staged_load *, function->value_count)};
-    tw_choose_stages(&self);
-    tw_size_rings(&self);
+    tw_staging self = make_plan(gpu);
+    gpu->stages = self.fitted_depth ? self.fitted_depth : gpu->stages;
+    gpu->is_squeezed = self.is_squeezed;
     if (!self.rings.count)
         return;
     tw_value **buffers = TW_NEW(gpu->arena, tw_value *, function->op_count); /* by the id of a load */

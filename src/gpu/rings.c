@@ -160,7 +160,7 @@ static void size_for_producer(tw_staging *self) {
     else
         drop_rings(self);
     if (depth < depth_wanted(self))
-        self->gpu->stages = (int)tw_max(depth, 1);
+        self->fitted_depth = (int)tw_max(depth, 1);
 }
 
 /* A warp's own dots read their factors into registers, some way ahead of their use. */
@@ -199,6 +199,18 @@ static int depth_for_own_warps(tw_staging *self, int limit, int shallowest) {
     return shared;
 }
 
+/* Two blocks with one buffer each load nothing ahead. They may have a second buffer if the rings take the scratch too,
+ * which other buffers do not need if they can all reuse the rings' memory. tw_gpu_lower sees whether they can. */
+static bool try_squeezing(tw_staging *self) {
+    const tw_gpu *gpu = self->gpu;
+    int limit = (int)tw_min(tw_shared_budget(gpu, 2) - TW_LINE_BYTES, gpu->ring_limit);
+    bool was_cramped = self->is_cramped;
+    self->is_squeezed = gpu->may_squeeze && depth_for_own_warps(self, limit, SHALLOWEST);
+    self->is_single_buffered = !self->is_squeezed;
+    self->is_cramped = self->is_squeezed ? self->is_cramped : was_cramped;
+    return self->is_squeezed;
+}
+
 /* The rings get what shared memory is left once enough blocks are resident: first the loops, then the factors of other
  * dots, and then any other tile. */
 static void size_for_own_warps(tw_staging *self) {
@@ -210,9 +222,11 @@ static void size_for_own_warps(tw_staging *self) {
         int limit = blocks > 1 ? budget : gpu->ring_limit;
         bool needs_depth = blocks > 2 || (blocks == 2 && gpu->function->warps > LARGEST_CROWDED_BLOCK);
         depth = depth_for_own_warps(self, limit, needs_depth ? SHALLOWEST : 1);
+        if (blocks == 2 && depth == 1 && depth_wanted(self) > 1 && try_squeezing(self))
+            depth = SHALLOWEST;
     }
     if (give_rings(self, 1, DEEPEST) > gpu->ring_limit)
-        gpu->stages = (int)tw_max(depth, 1);
+        self->fitted_depth = (int)tw_max(depth, 1);
     if (depth)
         budget -= give_rings(self, 1, depth);
     else

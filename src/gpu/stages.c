@@ -144,6 +144,8 @@ static bool can_overlap_work(const tw_staging *plan, tw_op *load) {
 static bool suits_own_warps(const chooser *self, tw_op *op) {
     if (!is_candidate(self, op) || !tw_can_copy_asynchronously(self->plan->facts, op))
         return false;
+    if (self->plan->skips_small_tiles && !self->is_factor[op->results[0]->id] && bytes_of(op) <= LARGE_BYTES)
+        return false;
     if (tw_enclosing_loop(op))
         return pipelined_loop(self->plan, op);
     return self->is_factor[op->results[0]->id] || (bytes_of(op) >= LARGE_BYTES && can_overlap_work(self->plan, op));

@@ -44,7 +44,13 @@ typedef struct tw_staging {
     TW_LIST(tw_stage *) stages; /* in the order of the program */
     TW_LIST(tw_ring *) rings;
     bool has_producer, is_persistent, is_uneven;
-    bool is_cramped; /* with no producer: loops must share rings, or else load nothing ahead */
+    int fitted_depth; /* if the rings had to shrink to fit, or 0 */
+
+    /* With no producer. */
+    bool is_cramped;         /* loops must share rings, or else load nothing ahead */
+    bool is_single_buffered; /* so that a second block is resident */
+    bool is_squeezed;        /* see tw_gpu */
+    bool skips_small_tiles;  /* those that are not factors */
 } tw_staging;
 
 void tw_choose_stages(tw_staging *self);

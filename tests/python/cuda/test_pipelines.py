@@ -321,3 +321,27 @@ def test_factors_go_from_ldmatrix_to_the_tensor_cores_as_they_are(target, transp
         return set(re.findall(r"%r\d+", " ".join(re.findall(pattern, compiled.asm["ptx"]))))
 
     assert registers_in(r"mma.sync\S+ {.*?}, ({.*?}, {.*?})") == registers_in(r"ldmatrix\S+ ({.*?})") != set()
+
+
+@pytest.mark.architectures(89)
+@pytest.mark.parametrize("needs_scratch", [False, True])
+def test_two_blocks_get_a_second_buffer_where_that_just_fits(target, needs_scratch):
+    @tilewright.jit
+    def kernel(a, b, scales, c, steps, REDUCE: tl.constexpr):
+        i, j, total = tl.arange(0, 128), tl.arange(0, 64), tl.zeros((128, 64), tl.float32)
+        for step in range(steps):
+            left = tl.load(a + step * 8192 + i[:, None] * 64 + j[None, :])
+            right = tl.load(b + step * 4096 + j[:, None] * 64 + j[None, :])
+            part = tl.dot(left, right) * tl.load(scales + step * 128 + i)[:, None]
+            total += tl.max(part, 0)[None, :] - tl.max(part, 1)[:, None] if REDUCE else part
+        tl.store(c + i[:, None] * 64 + j[None, :], total)
+
+    a, b, scales = integers(5, 128, 64), integers(5, 64, 64, seed=1), integers(5, 128, dtype=np.float32)
+    c = np.zeros((128, 64), np.float32)
+    compiled = target.run(kernel, (1,), a, b, scales, c, 5, needs_scratch)
+    parts = np.stack([product(*pair) for pair in zip(a, b, strict=True)]) * scales[:, :, None]
+    if needs_scratch:
+        parts = parts.max(1, keepdims=True) - parts.max(2, keepdims=True)
+    np.testing.assert_array_equal(c, parts.sum(0))
+    assert compiled.metadata.shared <= 49 * 1024
+    assert re.findall(r"ring_alloc stages=(\d)", compiled.asm["ttgir"]) == ["1" if needs_scratch else "2"]
