@@ -3,15 +3,20 @@
  *     view_load %x[stride=1024][stride=1 end=%n], ... : f16[64x64]    gains    axis=1 vector=8 uncut=1
  *
  * The elements of a vector are adjacent, aligned, and alike under the view's mask. Here the interval may end inside
- * one, since nothing is known of %n. A view with no contiguous axis gets the last that it varies along, as a guess.
+ * one, since nothing is known of %n. A view with no contiguous axis gets the one whose neighbours are likely to be
+ * nearest, or else the last.
  */
 #include "analysis/facts.h"
 #include "gpu/queries.h"
 
-enum { WORD_BYTES = 4 };
+enum {
+    WORD_BYTES = 4,
+    WIDE_DIVISOR = 16 /* a stride that is a multiple of this is seldom small */
+};
 
 typedef struct choice {
     int axis, vector;
+    int distance; /* in bytes between neighbours, as a guess, and at most a line */
     bool is_contiguous, realigns;
 } choice;
 
@@ -39,11 +44,26 @@ static int64_t adjacent_run(const tw_facts *all, const tw_op *op, int axis, int6
     return tw_is_integer_constant(view.stride[axis], 0) && varies_along(offsets, axis) ? facts->contiguity[axis] : 1;
 }
 
+static int likely_distance(const tw_facts *all, const tw_view *view, int axis) {
+    tw_value *stride = view->stride[axis];
+    bool is_gathered = tw_is_integer_constant(stride, 0);
+    if (!is_gathered && stride->kind == TW_VALUE_CONSTANT) {
+        int64_t elements = tw_min(tw_max(tw_constant_integer(stride), -TW_LINE_BYTES), TW_LINE_BYTES);
+        return (int)tw_min(tw_max(elements, -elements) * tw_element_bytes(view->type), TW_LINE_BYTES);
+    }
+    /* Along the last axis, a gather's neighbours are often neighbours in memory too. */
+    if (is_gathered && tw_axis_mask(view->type, axis) & 1)
+        return 0;
+    return is_gathered || all[stride->id].divisor >= WIDE_DIVISOR ? TW_LINE_BYTES : TW_LINE_BYTES - 1;
+}
+
 static choice choice_along(const tw_facts *all, const tw_op *op, int axis) {
     tw_view view = tw_view_of(op);
     int bytes = tw_element_bytes(view.type);
     int64_t alignment = 0, run = adjacent_run(all, op, axis, &alignment);
-    choice found = {.axis = axis, .is_contiguous = run > 1 || tw_is_integer_constant(view.stride[axis], 1)};
+    choice found = {.axis = axis,
+                    .distance = likely_distance(all, &view, axis),
+                    .is_contiguous = run > 1 || tw_is_integer_constant(view.stride[axis], 1)};
     alignment = tw_min(tw_min(alignment, all[view.base->id].divisor), TW_VECTOR_BYTES);
     for (int other = 0; other < view.type.rank; other++)
         if (other != axis && view.type.shape[other] > 1)
@@ -66,7 +86,8 @@ static void coalesce_view(const tw_facts *all, tw_op *op) {
             (tw_is_integer_constant(view.stride[axis], 0) && !varies_along(view.offsets, axis)))
             continue;
         choice found = choice_along(all, op, axis);
-        if (!has_guess || found.vector > best.vector || found.is_contiguous > best.is_contiguous)
+        if (!has_guess || found.vector > best.vector || found.is_contiguous > best.is_contiguous ||
+            (!best.is_contiguous && found.distance < best.distance))
             best = found;
         has_guess = true;
     }
