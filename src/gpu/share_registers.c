@@ -22,6 +22,7 @@ enum {
 
 typedef struct needs {
     int consumer, widest_sums;
+    int loaded_dot; /* for a warpgroup's dot whose first factor is loaded into registers, all of it at once */
     bool copies_by_threads, makes_calls;
 } needs;
 
@@ -34,6 +35,13 @@ static int sums_in(const tw_region *region) {
     return sums;
 }
 
+static int registers_for_loaded_dot(const tw_op *op) {
+    if (op->opcode != TW_OP_MMA_ASYNC || !tw_defined_by(op->operands[0], TW_OP_SHARED_LOAD))
+        return 0;
+    int factor = tw_register_count(&op->operands[0]->place->layout) * tw_element_bits(op->operands[0]->type) / 32;
+    return factor + tw_register_count(&op->results[0]->place->layout) + WORKING_REGISTERS;
+}
+
 static needs find_needs(const tw_gpu *gpu) {
     needs found = {0};
     TW_WALK (op, gpu->function->body) {
@@ -41,6 +49,7 @@ static needs find_needs(const tw_gpu *gpu) {
         bool is_peeled = op->opcode == TW_OP_IF && tw_contains(op, TW_OP_FOR);
         for (int side = 0; side < tw_op_table[op->opcode].region_count && !is_peeled; side++)
             found.consumer = (int)tw_max(found.consumer, sums_in(op->regions[side]) + WORKING_REGISTERS);
+        found.loaded_dot = (int)tw_max(found.loaded_dot, registers_for_loaded_dot(op));
         if (op->opcode == TW_OP_MMA_ASYNC)
             found.widest_sums = (int)tw_max(found.widest_sums, tw_instruction_columns(gpu, op) / 2);
         found.copies_by_threads |= (op->opcode == TW_OP_RING_ALLOC && !op->attributes.by_tma) ||
@@ -67,7 +76,8 @@ void tw_share_registers(tw_gpu *gpu) {
     /* A called function assumes the registers that the kernel was launched with. */
     int most =
         wanted.makes_calls ? 0 : (int)tw_min(tw_blocks_by_shared(gpu, tw_shared_bytes(gpu->function)), MOST_BLOCKS);
-    int64_t least = tw_min(tw_round_up(tw_estimate_registers(gpu, NULL), GRANULE), AMPLE_CONSUMER);
+    int64_t least =
+        tw_min(tw_round_up(tw_max(tw_estimate_registers(gpu, NULL), wanted.loaded_dot), GRANULE), AMPLE_CONSUMER);
     for (int blocks = most; blocks > 0; blocks--) {
         int at_launch = whole_granules(target->registers / (threads * blocks)), all = at_launch * threads,
             producer = USUAL_PRODUCER;
