@@ -31,25 +31,6 @@ static tw_value *as_condition(tw_builder *builder, tw_value *value) {
     return tw_emit_reshape(&builder->cursor, value, tw_scalar_type(TW_BOOL));
 }
 
-/* The length of range(low, high, stride) for a positive stride. The distance is taken unsigned, so it cannot overflow.
- */
-static tw_value *count_upward(tw_cursor *cursor, tw_value *low, tw_value *high, tw_value *stride) {
-    tw_type type = low->type;
-    if (tw_is_signed(type) && tw_is_zero(low) && tw_is_integer_constant(stride, 1))
-        return high;
-    tw_scalar magnitude = tw_integer_scalar(tw_element_bits(type), false);
-    tw_value *last = tw_emit_with_integer(cursor, TW_OP_SUB, high, 1);
-    /* This changes no count, but lets the range analysis bound it, and see that the loop's index does not wrap. */
-    last = tw_emit_binary(cursor, TW_OP_MAX, last, low);
-    tw_value *count = tw_emit_convert(cursor, tw_emit_binary(cursor, TW_OP_SUB, last, low), magnitude);
-    count = tw_emit_binary(cursor, TW_OP_DIV, count, tw_emit_convert(cursor, stride, magnitude));
-    count = tw_emit_with_integer(cursor, TW_OP_ADD, count, 1);
-    count = tw_emit_with_integer(cursor, TW_OP_MIN, count, type.scalar == TW_I32 ? INT32_MAX : INT64_MAX);
-    count = tw_emit_convert(cursor, count, type.scalar == TW_I32 ? TW_I32 : TW_I64);
-    return tw_emit_ternary(cursor, TW_OP_SELECT, tw_emit_binary(cursor, TW_OP_LT, low, high), count,
-                           tw_constant(cursor->function, count->type, 0));
-}
-
 /* The bounds of a range in the type that it is counted in, and the type of its index. */
 typedef struct range {
     tw_value *start, *stop, *step, *trips;
@@ -73,9 +54,9 @@ static range count_range(tw_builder *builder, tw_value *start, tw_value *stop, t
         bounds[index] = tw_emit_convert(cursor, tw_emit_reshape(cursor, bounds[index], type), wide);
     step = tw_emit_convert(cursor, bounds[2], wide == TW_U64 && may_descend ? TW_I64 : wide);
     tw_value *descends = tw_emit_with_integer(cursor, TW_OP_LT, step, 0);
-    tw_value *trips = count_upward(cursor, tw_emit_ternary(cursor, TW_OP_SELECT, descends, bounds[1], bounds[0]),
-                                   tw_emit_ternary(cursor, TW_OP_SELECT, descends, bounds[0], bounds[1]),
-                                   tw_emit_unary(cursor, TW_OP_ABS, step));
+    tw_value *trips = tw_emit_trip_count(cursor, tw_emit_ternary(cursor, TW_OP_SELECT, descends, bounds[1], bounds[0]),
+                                         tw_emit_ternary(cursor, TW_OP_SELECT, descends, bounds[0], bounds[1]),
+                                         tw_emit_unary(cursor, TW_OP_ABS, step));
     trips = tw_emit_ternary(cursor, TW_OP_SELECT, tw_emit_with_integer(cursor, TW_OP_EQ, step, 0),
                             tw_constant(cursor->function, trips->type, 0), trips);
     return (range){bounds[0], bounds[1], bounds[2], trips, type.scalar};

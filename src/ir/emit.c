@@ -107,6 +107,24 @@ tw_value *tw_emit_zeros(tw_cursor *cursor, tw_type type) {
     return tw_emit_broadcast(cursor, tw_constant(cursor->function, type, 0), type);
 }
 
+/* The distance is taken unsigned, so it cannot overflow. */
+tw_value *tw_emit_trip_count(tw_cursor *cursor, tw_value *low, tw_value *high, tw_value *stride) {
+    tw_type type = low->type;
+    if (tw_is_signed(type) && tw_is_zero(low) && tw_is_integer_constant(stride, 1))
+        return high;
+    tw_scalar magnitude = tw_integer_scalar(tw_element_bits(type), false);
+    tw_value *last = tw_emit_with_integer(cursor, TW_OP_SUB, high, 1);
+    /* This changes no count, but lets the range analysis bound it, and see that the loop's index does not wrap. */
+    last = tw_emit_binary(cursor, TW_OP_MAX, last, low);
+    tw_value *count = tw_emit_convert(cursor, tw_emit_binary(cursor, TW_OP_SUB, last, low), magnitude);
+    count = tw_emit_binary(cursor, TW_OP_DIV, count, tw_emit_convert(cursor, stride, magnitude));
+    count = tw_emit_with_integer(cursor, TW_OP_ADD, count, 1);
+    count = tw_emit_with_integer(cursor, TW_OP_MIN, count, type.scalar == TW_I32 ? INT32_MAX : INT64_MAX);
+    count = tw_emit_convert(cursor, count, type.scalar == TW_I32 ? TW_I32 : TW_I64);
+    return tw_emit_ternary(cursor, TW_OP_SELECT, tw_emit_binary(cursor, TW_OP_LT, low, high), count,
+                           tw_constant(cursor->function, count->type, 0));
+}
+
 tw_value *tw_emit_coordinate(tw_cursor *cursor, tw_type shaped, int axis) {
     tw_type line = tw_tile_type(tw_scalar_type(TW_I32), &shaped.shape[axis], 1);
     for (int other = 0; other < shaped.rank; other++)

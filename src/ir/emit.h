@@ -46,6 +46,8 @@ tw_value *tw_emit_transpose(tw_cursor *cursor, tw_value *value, const int32_t *o
 /* A `reduce` whose combiner is one binary op. */
 tw_value *tw_emit_reduction(tw_cursor *cursor, tw_opcode opcode, tw_value *tile, int axis);
 tw_value *tw_emit_zeros(tw_cursor *cursor, tw_type type);
+/* The length of range(low, high, stride) for a positive stride: an i32 for bounds of that type, and else an i64. */
+tw_value *tw_emit_trip_count(tw_cursor *cursor, tw_value *low, tw_value *high, tw_value *stride);
 /* The coordinate along `axis` of a tile shaped like `shaped`, with extent 1 on the other axes. */
 tw_value *tw_emit_coordinate(tw_cursor *cursor, tw_type shaped, int axis);
 /* The shape that both broadcast to, as in NumPy, with the element of `first`. Fails if there is none. */

@@ -35,6 +35,7 @@ void tw_specialise(tw_function *function);
 void tw_simplify(tw_function *function);
 void tw_remove_dead_code(tw_function *function);
 void tw_hoist_invariants(tw_function *function);
+void tw_count_loops(tw_function *function);
 void tw_close_inductions(tw_function *function);
 void tw_flatten_branches(tw_function *function);
 void tw_fold_ranges(tw_function *function);

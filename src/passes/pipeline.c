@@ -15,6 +15,7 @@
 #define SIMPLIFY           {"simplify", tw_simplify}
 #define REMOVE_DEAD_CODE   {"remove_dead_code", tw_remove_dead_code}
 #define HOIST_INVARIANTS   {"hoist_invariants", tw_hoist_invariants}
+#define COUNT_LOOPS        {"count_loops", tw_count_loops}
 #define CLOSE_INDUCTIONS   {"close_inductions", tw_close_inductions}
 #define FLATTEN_BRANCHES   {"flatten_branches", tw_flatten_branches}
 #define FOLD_RANGES        {"fold_ranges", tw_fold_ranges}
@@ -26,15 +27,15 @@
 const tw_pass tw_passes[] = {
     LIMIT_GRID, WIDEN_ADDRESSES, SPECIALISE, SIMPLIFY, REMOVE_DEAD_CODE, HOIST_INVARIANTS, CLOSE_INDUCTIONS,
     FLATTEN_BRANCHES, FOLD_RANGES, FUSE_ACCUMULATION, RECOVER_VIEWS, NARROW_OFFSETS, PLACE_HINTS, LIMIT_HINTS,
-    APPLY_ASSUMPTIONS, EXPAND_SCALED_DOTS, SPREAD_THREADS, NARROW_CARRIED, {0}
+    APPLY_ASSUMPTIONS, EXPAND_SCALED_DOTS, SPREAD_THREADS, NARROW_CARRIED, COUNT_LOOPS, {0}
 };
 
 const tw_pass tw_pointer_passes[] = {
     SPREAD_THREADS,
     EXPAND_SCALED_DOTS, PLACE_HINTS, APPLY_ASSUMPTIONS, WIDEN_ADDRESSES, SPECIALISE, SIMPLIFY, REMOVE_DEAD_CODE,
     /* Turn addresses into plain functions of the trip numbers. */
-    FLATTEN_BRANCHES, HOIST_INVARIANTS, CLOSE_INDUCTIONS, SIMPLIFY, FOLD_RANGES, SIMPLIFY, REMOVE_DEAD_CODE,
-    FUSE_ACCUMULATION, LIMIT_HINTS, {0}
+    FLATTEN_BRANCHES, HOIST_INVARIANTS, COUNT_LOOPS, CLOSE_INDUCTIONS, SIMPLIFY, FOLD_RANGES, SIMPLIFY,
+    REMOVE_DEAD_CODE, FUSE_ACCUMULATION, LIMIT_HINTS, {0}
 };
 
 /* Replace tiles of pointers by views. */

@@ -348,3 +348,27 @@ def test_an_untaken_break_does_not_change_the_trips(evaluate, dtype, start, stop
     indices = range(start, stop, step)
     results = evaluate(function, dtype(start), dtype(stop), np.int32(step))
     assert list(map(int, results)) == [len(indices), indices[-1]] * 4
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+@pytest.mark.parametrize(
+    ("step", "includes_end"), [(1, False), (4, False), (2, True), (-1, True), (-8, False), (3, False)]
+)
+def test_a_while_that_counts_makes_the_trips_that_python_does(target, dtype, step, includes_end):
+    @tw.jit
+    def kernel(ends, out, STEP: tl.constexpr, INCLUDES_END: tl.constexpr):
+        i, end = tl.load(ends + 2 * tl.program_id(0)), tl.load(ends + 2 * tl.program_id(0) + 1)
+        trips = 0
+        while (i <= end if INCLUDES_END else i < end) if STEP > 0 else (i >= end if INCLUDES_END else i > end):
+            trips += 1
+            i += STEP
+        tl.store(out + 2 * tl.program_id(0), trips)
+        tl.store(out + 2 * tl.program_id(0) + 1, i)
+
+    least, most = np.iinfo(dtype).min + 8, np.iinfo(dtype).max - 8
+    pairs = [(0, 0), (0, 1), (0, 16), (-7, 10), (5, 6), (most - 21, most), (least, least + 19)]
+    pairs += [pair[::-1] for pair in pairs]
+    out = np.zeros((len(pairs), 2), dtype)
+    target.run(kernel, (len(pairs),), np.array(pairs, dtype), out, step, includes_end)
+    trips = [len(range(first, end + includes_end * (1 if step > 0 else -1), step)) for first, end in pairs]
+    assert out.tolist() == [[count, first + count * step] for count, (first, _) in zip(trips, pairs, strict=True)]
