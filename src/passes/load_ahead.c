@@ -6,7 +6,8 @@
  * trip number, from other such loads, and from carried values that follow from those.
  *
  * A loop of a constant number of trips is instead unrolled whole, if that is short enough. Its counts and masks then
- * fold, and the assembler overlaps the loads with fewer registers than batches take.
+ * fold, and the assembler overlaps the loads with fewer registers than batches take. The loop around it then has its
+ * turn.
  *
  * A loop's `unroll` sets the trips in a batch. Its `stages`, less one, is the least that is loaded ahead if the
  * registers allow, and 1 asks for nothing ahead. Loops that hold a dot or another loop are left alone.
@@ -25,6 +26,8 @@ enum {
     BATCH_INSTRUCTIONS = 512, /* in the batches of all loops together, which bounds the time to assemble them */
     ASKED_INSTRUCTIONS = 16384, /* the same, where the program asks for a depth or an unrolling */
     WHOLE_INSTRUCTIONS = 12288, /* the same, for loops that are unrolled whole; one loop gets half at most */
+    NESTED_INSTRUCTIONS = 2048, /* the same, for the loops around those */
+    DEEPEST_NEST = 3,           /* of loops that have their turn */
     SPARE_REGISTERS = 16,       /* kept below the limit, since the pressure is only an estimate */
     EXCHANGE_INSTRUCTIONS = 96, /* as long as the threads of a reduction or a scan take to combine their parts */
     LONGEST_BODY = 1024,        /* in ops; it bounds the recursion through a value's operands */
@@ -39,7 +42,8 @@ typedef struct chooser {
     const tw_facts *facts;
     int *depths;   /* by value id: how many loads of the loop lie one after another on the way to it */
     bool *is_safe; /* by op id, of loads */
-    int loop_count;
+    int loop_count, whole_instructions;
+    bool has_emptied_nest;
 } chooser;
 
 static bool is_candidate(const tw_op *loop) {
@@ -206,7 +210,8 @@ static bool is_better_whole(const chooser *self, trip_cost cost) {
         cost.combines)
         return false;
     int64_t trips = tw_constant_integer(loop->operands[0]);
-    return trips > self->plan.size && trips <= WHOLE_INSTRUCTIONS / tw_max(self->loop_count, 2) / cost.instructions;
+    return trips > self->plan.size &&
+           trips <= self->whole_instructions / tw_max(self->loop_count, 2) / cost.instructions;
 }
 
 static bool rewrite(chooser *self, tw_op *loop) {
@@ -228,18 +233,20 @@ static bool rewrite(chooser *self, tw_op *loop) {
     }
     if (!plan->size || (plan->size == 1 && !plan->loads.count))
         return false;
+    self->has_emptied_nest |= loop->parent->owner && tw_is_integer_constant(loop->operands[0], plan->size);
     tw_run_in_batches(plan);
     return true;
 }
 
-void tw_load_ahead(tw_function *function, int threads) {
+/* Returns whether a loop inside another was unrolled whole. */
+static bool rewrite_innermost(tw_function *function, int threads, int whole_instructions) {
     tw_arena *arena = function->arena;
     TW_LIST(tw_op *) loops = {0};
     TW_WALK (op, function->body)
         if (is_candidate(op))
             TW_PUSH(arena, loops, op);
     if (!loops.count)
-        return;
+        return false;
     chooser self = {.plan = {.function = function,
                              .steps = TW_NEW(arena, tw_value *, function->value_count),
                              .copies = TW_NEW(arena, tw_value *, function->value_count),
@@ -250,7 +257,8 @@ void tw_load_ahead(tw_function *function, int threads) {
                     .facts = tw_analyse_facts(function),
                     .depths = TW_NEW(arena, int, function->value_count),
                     .is_safe = TW_NEW(arena, bool, function->op_count),
-                    .loop_count = loops.count};
+                    .loop_count = loops.count,
+                    .whole_instructions = whole_instructions};
     bool has_changed = false;
     for (int index = 0; index < loops.count; index++)
         has_changed |= rewrite(&self, loops.items[index]);
@@ -260,4 +268,11 @@ void tw_load_ahead(tw_function *function, int threads) {
         tw_simplify(function);
     }
     tw_remove_dead_code(function);
+    return self.has_emptied_nest;
+}
+
+void tw_load_ahead(tw_function *function, int threads) {
+    bool goes_on = rewrite_innermost(function, threads, WHOLE_INSTRUCTIONS);
+    for (int level = 1; level < DEEPEST_NEST && goes_on; level++)
+        goes_on = rewrite_innermost(function, threads, NESTED_INSTRUCTIONS);
 }
