@@ -60,6 +60,16 @@ typedef struct factor {
     uint32_t step; /* the index bits of the instructions being printed */
 } factor;
 
+/* Before Hopper, the only instruction for f64 does a quarter of the work: half of the rows, and half of K. */
+static void multiply_in_quarters(tw_ptx *ptx, const tw_register after[4], const tw_register a[4],
+                                 const tw_register b[2], const tw_register before[4]) {
+    for (int half = 0; half < 2; half++)
+        for (size_t rows = 0; rows < 2; rows++)
+            tw_put(ptx, "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 %s, {%s}, {%s}, %s",
+                   tw_braces(ptx, after + 2 * rows, 2), a[2 * half + rows], b[half],
+                   tw_braces(ptx, (half ? after : before) + 2 * rows, 2));
+}
+
 static void multiply_step(tw_emitter *self, const tw_op *op, const factor *first, const factor *second, tw_tile *sums) {
     tw_ptx *ptx = self->ptx;
     tw_type left = op->operands[0]->type, type = op->results[0]->type;
@@ -75,10 +85,15 @@ static void multiply_step(tw_emitter *self, const tw_op *op, const factor *first
         for (int word = 0; word < 4; word++) {
             tw_register *sum = tw_element(sums, index | (word & 1 ? pair : 0) | (word & 2 ? eighth_row : 0));
             before[word] = *sum;
-            after[word] = *sum = tw_new_register(ptx, 32);
+            after[word] = *sum = tw_new_register(ptx, sums->width);
         }
-        tw_put(ptx, "mma.sync.aligned.m16n8k%d.row.col.%s.%s.%s.%s %s, %s, %s, %s", 32 / tw_element_bytes(left),
-               tw_number_type(type), tw_matrix_type(left), tw_matrix_type(op->operands[1]->type), tw_number_type(type),
+        if (left.scalar == TW_F64 && !self->gpu->target->has_wide_double_mma) {
+            multiply_in_quarters(ptx, after, a, b, before);
+            continue;
+        }
+        tw_put(ptx, "mma.sync.aligned.m16n8k%d.row.col.%s.%s.%s.%s %s, %s, %s, %s",
+               tw_matrix_unit_of(self->gpu->target, op)->depth_bytes / tw_element_bytes(left), tw_number_type(type),
+               tw_matrix_type(left), tw_matrix_type(op->operands[1]->type), tw_number_type(type),
                tw_braces(ptx, after, 4), tw_braces(ptx, a, 4), tw_braces(ptx, b, 2), tw_braces(ptx, before, 4));
     }
 }

@@ -5,16 +5,19 @@
 
 static const tw_matrix_unit mma_sync = {
     .rows = 16, .columns = 8, .depth_bytes = 32, .most_columns = 8, .warps = 1, .column_lane_bits = 2};
+static const tw_matrix_unit double_mma_sync = {
+    .rows = 16, .columns = 8, .depth_bytes = 64, .most_columns = 8, .warps = 1, .column_lane_bits = 2};
 static const tw_matrix_unit wgmma = {
     .rows = 64, .columns = 8, .depth_bytes = 32, .most_columns = 256, .warps = 4, .column_lane_bits = 2};
 
 /* clang-format off */
 #define NVIDIA \
     .lane_bits = TW_LANE_BITS, .thread_bits = 10, .thread_registers = 255, .registers = 65536, \
-    .reserved_shared_bytes = 1024, .warp_unit = &mma_sync, .expands_inline = tw_expands_inline
+    .reserved_shared_bytes = 1024, .warp_unit = &mma_sync, .double_unit = &double_mma_sync, \
+    .expands_inline = tw_expands_inline
 #define FLOAT8 (1U << TW_F8E4 | 1U << TW_F8E5)
 #define FROM_HOPPER \
-    .native_float8 = FLOAT8, \
+    .native_float8 = FLOAT8, .has_wide_double_mma = true, \
     .has_bf16_arithmetic = true, .has_vector_atomics = true, .has_matrix_stores = true, .has_tma = true
 
 #define LARGE_SM .resident_threads = 2048, .resident_blocks = 32

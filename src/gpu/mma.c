@@ -17,17 +17,18 @@ static bool fits(const tw_matrix_unit *unit, const tw_op *dot, int warps) {
 
 tw_unit tw_unit_for(const tw_gpu_target *target, const tw_op *dot, int warps) {
     tw_type left = dot->operands[0]->type;
-    bool is_exact = left.scalar == TW_F64 || left.scalar == TW_I32 ||
-                    (left.scalar == TW_F32 && dot->attributes.precision == TW_PRECISION_IEEE);
+    bool is_exact = left.scalar == TW_I32 || (left.scalar == TW_F32 && dot->attributes.precision == TW_PRECISION_IEEE);
+    if (left.scalar == TW_F64)
+        return fits(target->double_unit, dot, warps) ? TW_UNIT_WARP : TW_UNIT_THREAD;
     if (is_exact || !fits(target->warp_unit, dot, warps))
         return TW_UNIT_THREAD;
     return left.rank == 2 && fits(target->warpgroup_unit, dot, warps) ? TW_UNIT_WARPGROUP : TW_UNIT_WARP;
 }
 
 const tw_matrix_unit *tw_matrix_unit_of(const tw_gpu_target *target, const tw_op *mma) {
-    return mma->attributes.unit == TW_UNIT_WARPGROUP ? target->warpgroup_unit
-           : mma->attributes.unit == TW_UNIT_WARP    ? target->warp_unit
-                                                     : NULL;
+    if (mma->attributes.unit == TW_UNIT_WARP)
+        return mma->operands[0]->type.scalar == TW_F64 ? target->double_unit : target->warp_unit;
+    return mma->attributes.unit == TW_UNIT_WARPGROUP ? target->warpgroup_unit : NULL;
 }
 
 tw_bit_map tw_factor_projection(const tw_op *mma, int side) {
@@ -59,7 +60,7 @@ tw_mma_layout tw_usual_mma_layout(const tw_gpu *gpu, const tw_op *mma, tw_warp_s
     tw_threads threads = tw_consumer_threads(gpu);
     if (!unit)
         return (tw_mma_layout){.sums = tw_blocked_layout(type, type.rank - 1, THREAD_COLUMNS, threads, NULL)};
-    int32_t word = WORD_BYTES / tw_element_bytes(mma->operands[0]->type);
+    int32_t word = (int32_t)tw_max(WORD_BYTES / tw_element_bytes(mma->operands[0]->type), 1);
     tw_mma_layout layout = {.sums.bits = tw_index_bits(type), .depth_lanes = {word, 2 * word}};
     uint32_t row = (uint32_t)extent_from_end(type, 0), batches = type.rank > 2 ? tw_axis_mask(type, 0) : 0;
     uint32_t rows = tw_axis_mask(type, type.rank - 2) & ~((uint32_t)unit->rows * row - 1);

@@ -163,9 +163,9 @@ static void remark_on_dot(remarker *self, const tw_op *dot) {
     tw_type left = dot->operands[0]->type;
     if (dot->attributes.unit == TW_UNIT_THREAD) {
         bool is_exact = left.scalar == TW_F32 && dot->attributes.precision == TW_PRECISION_IEEE;
-        const char *cause = is_exact                                         ? "its precision is \"ieee\""
-                            : left.scalar == TW_F64 || left.scalar == TW_I32 ? "its type has none"
-                                                                             : "its tiles are too small";
+        const char *cause = is_exact                ? "its precision is \"ieee\""
+                            : left.scalar == TW_I32 ? "its type has none"
+                                                    : "its tiles are too small";
         tw_add_remark(&self->remarks, dot->location, "this dot runs on plain multiply-adds, not tensor cores: %s",
                       cause);
     }

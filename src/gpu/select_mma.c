@@ -1,5 +1,5 @@
 /* select_mma.c: give each dot the best unit that can do it: a warpgroup's tensor cores, a warp's, or plain
- * multiply-adds for exact f32, f64 and tiles that are too small.
+ * multiply-adds for exact f32, i32 and tiles that are too small.
  *
  *     dot %a, %b, %c : f32[128x64]    becomes    mma %a, %b, %c unit=warpgroup
  */

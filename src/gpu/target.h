@@ -23,8 +23,9 @@ typedef struct tw_gpu_target {
     int reserved_shared_bytes; /* by the hardware, for each block */
 
     const tw_matrix_unit *warp_unit, *warpgroup_unit; /* the second may be NULL */
+    const tw_matrix_unit *double_unit;                /* a warp's, for f64 */
     unsigned native_float8;                           /* a bit for each tw_scalar that it converts */
-    bool has_bf16_arithmetic, has_vector_atomics, has_matrix_stores;
+    bool has_bf16_arithmetic, has_vector_atomics, has_matrix_stores, has_wide_double_mma;
     bool has_tma;             /* and so an async proxy, through which TMA and warpgroup dots see memory */
     bool has_multicast;       /* within clusters of two blocks */
     bool copies_to_own_block; /* a TMA copy can say that it stays within its block */

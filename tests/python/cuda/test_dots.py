@@ -22,6 +22,29 @@ def test_tensor_cores_do_each_multiplication_once(target, rows):
             assert executed["ldmatrix"] and not executed["wgmma"]
 
 
+@pytest.mark.architectures(80, 90)
+@pytest.mark.parametrize("transposed", ["", "a", "b", "ab"])
+def test_float64_uses_the_tensor_cores_and_keeps_every_digit(target, transposed):
+    a, b = (integers(48, 48, dtype=np.float64, seed=seed) + 2**20 for seed in range(2))
+    c = np.zeros((48, 48))
+    strides = [step for name in "ab" for step in ((1, 48) if name in transposed else (48, 1))]
+
+    @tilewright.jit
+    def kernel(a, b, c, am, ak, bk, bn):
+        i, total = tl.arange(0, 64), tl.zeros((64, 64), tl.float64)
+        for start in range(0, 48, 16):
+            k = start + tl.arange(0, 16)
+            left = tl.load(a + i[:, None] * am + k * ak, i[:, None] < 48, other=0.0)
+            total += tl.dot(left, tl.load(b + k[:, None] * bk + i * bn, i < 48, other=0.0))
+        tl.store(c + i[:, None] * 48 + i, total, (i[:, None] < 48) & (i < 48))
+
+    target.run(kernel, (1,), a, b, c, *strides)
+    np.testing.assert_array_equal(c, (a.T if "a" in transposed else a) @ (b.T if "b" in transposed else b))
+    if executed := target.executed():
+        assert executed["mma.sync.m16n8k8" if target.architecture >= 90 else "mma.sync.m8n8k4"]
+        assert not executed["fma"]
+
+
 def test_a_wgmma_runs_on_into_the_next_trip(target):
     trips = 6
     if executed := run_matmul(target, (64, 64, 32 * trips), (64, 64, 32)):
