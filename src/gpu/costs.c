@@ -132,7 +132,7 @@ static const tw_steps *steps_of(const tw_pricing *self, const tw_op *view) {
 }
 
 /* How many bytes apart the elements lie that differ in this index bit. What is unknown counts as far, except along the
- * coalesced axis of a gather, whose neighbours are often neighbours in memory too. */
+ * coalesced axis of a gather or a matrix, whose neighbours are often near in memory too. */
 static int64_t distance_of(const tw_pricing *self, const tw_op *op, const tw_view *view, uint32_t bit) {
     int axis = view->type.rank - 1;
     while (!(tw_axis_mask(view->type, axis) & bit))
@@ -147,7 +147,7 @@ static int64_t distance_of(const tw_pricing *self, const tw_op *op, const tw_vie
                                                                      : llabs(elements) * tw_element_bytes(view->type);
     }
     if (is_gathered || view->stride[axis]->kind != TW_VALUE_CONSTANT)
-        return is_gathered && axis == op->attributes.axis ? step : TW_LINE_BYTES;
+        return (is_gathered || view->type.rank > 1) && axis == op->attributes.axis ? step : TW_LINE_BYTES;
     int64_t stride = tw_constant_integer(view->stride[axis]);
     return stride > TW_LINE_BYTES || stride < -TW_LINE_BYTES ? TW_LINE_BYTES : step * (stride < 0 ? -stride : stride);
 }

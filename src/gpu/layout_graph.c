@@ -10,6 +10,7 @@ typedef struct builder {
     tw_layout_graph *graph;
     tw_arena *arena;
     tw_source **by_value;
+    int64_t *unclaimed; /* by value id: the weight of an op on indices that no node has yet been charged for */
     TW_LIST(tw_edge *) edges;
     TW_LIST(tw_priced_op) priced;
 } builder;
@@ -63,10 +64,21 @@ static bool is_boundary(const tw_source *source, const tw_op *user) {
                                   tw_element_bits(source->value->type) < tw_element_bits(maker->operands[0]->type)));
 }
 
+/* Indices are computed in their user's layout, so a thread that holds more of a gather has more of them to compute. */
+static int64_t claim_indices(builder *self, const tw_value *value) {
+    int64_t weight = self->unclaimed[value->id];
+    self->unclaimed[value->id] = 0;
+    for (int index = 0; weight && index < value->op->operand_count; index++)
+        weight += claim_indices(self, value->op->operands[index]);
+    return weight;
+}
+
 static void add_use(builder *self, tw_node *node, const tw_op *user, int index) {
     tw_value *value = user->operands[index];
     if (!tw_is_in_registers(value))
         return;
+    if (tw_element_count(value->type) == tw_element_count(node->type))
+        tw_leader_of(node)->weight += claim_indices(self, value);
     tw_bit_map map = tw_operand_map(user, index), step;
     for (; value->op && is_move(value->op, &step); value = value->op->operands[0])
         map = tw_compose_maps(&map, &step);
@@ -152,6 +164,8 @@ static void add_region(builder *self, const tw_region *region, int64_t frequency
             add_op(self, op, frequency);
         else if (op->opcode == TW_OP_SHARED_LOAD)
             add_source(self, op->results[0], NULL, frequency);
+        else if (tw_op_has(op, TW_OP_IS_ELEMENTWISE))
+            self->unclaimed[op->results[0]->id] = tw_max(tw_element_cost(op), 1) * frequency;
     }
 }
 
@@ -207,7 +221,12 @@ tw_layout_graph tw_build_layout_graph(const tw_gpu *gpu, const tw_region *role) 
                              .by_result = TW_NEW(gpu->arena, tw_node *, function->value_count)};
     graph.pricing.threads = tw_threads_at(gpu, role->last);
     graph.pricing.steps = tw_sample_steps(function);
-    builder self = {&graph, gpu->arena, TW_NEW(gpu->arena, tw_source *, function->value_count), {0}, {0}};
+    builder self = {&graph,
+                    gpu->arena,
+                    TW_NEW(gpu->arena, tw_source *, function->value_count),
+                    TW_NEW(gpu->arena, int64_t, function->value_count),
+                    {0},
+                    {0}};
     add_region(&self, role, 1);
     link(&self);
     return graph;
