@@ -6,9 +6,10 @@
 #include <inttypes.h>
 
 #include "cuda/emitter.h"
+#include "gpu/early_loads.h"
 
 enum { IMMEDIATE_LIMIT = 1 << 26 }; /* on one axis's span in bytes, so that the sum over the axes fits an i32 */
-enum { KEPT_ROW_BITS = 4 };
+enum { KEPT_ROW_BITS = 4, MANY_ROW_BITS = 4 };
 
 static tw_tile table_for(tw_emitter *self, uint32_t mask) {
     return (tw_tile){.register_mask = mask,
@@ -76,6 +77,10 @@ static bool has_fixed_rows(tw_emitter *self, const tw_addresses *addresses) {
            __builtin_popcount(addresses->row_mask) <= KEPT_ROW_BITS;
 }
 
+static bool feeds_dots(const tw_op *op) {
+    return tw_is_copy(op) || tw_is_in_producer(op) || tw_is_beside_mma(op);
+}
+
 tw_addresses tw_address_view(tw_emitter *self, const tw_op *op) {
     tw_addresses addresses = {.op = op, .view = tw_view_of(op), .layout = tw_working_layout(op)};
     const tw_view *view = &addresses.view;
@@ -90,6 +95,7 @@ tw_addresses tw_address_view(tw_emitter *self, const tw_op *op) {
     for (int axis = 0; axis < view->type.rank; axis++)
         address_axis(self, &addresses, &addresses.layout, axis);
     addresses.rows = table_for(self, addresses.row_mask);
+    addresses.has_many_rows = __builtin_popcount(addresses.row_mask) >= MANY_ROW_BITS && feeds_dots(op);
     if (adds_base_last && has_fixed_rows(self, &addresses))
         addresses.late_base = base;
     else if (adds_base_last)
@@ -97,28 +103,56 @@ tw_addresses tw_address_view(tw_emitter *self, const tw_op *op) {
     return addresses;
 }
 
+static tw_register add_offset(tw_ptx *ptx, const tw_addresses *addresses, uint32_t index, tw_register address) {
+    if (!addresses->offsets.registers)
+        return address;
+    tw_register offset = *tw_element(&addresses->offsets, index);
+    int scale = addresses->op->attributes.byte_offsets ? 1 : tw_element_bytes(addresses->view.type);
+    bool is_narrow = addresses->offsets.width == 32;
+    if (!addresses->has_many_rows)
+        return is_narrow ? add_scaled(ptx, addresses->op, address, offset, scale)
+                         : tw_compute(ptx, 64, "mad.lo.s64 %s, %d, %s", offset, scale, address);
+    tw_register bytes = is_narrow ? tw_compute(ptx, 64, "mul.wide.s32 %s, %d", offset, scale)
+                                  : tw_compute(ptx, 64, "shl.b64 %s, %d", offset, tw_log2(scale));
+    return tw_compute(ptx, 64, "add.s64 %s, %s", bytes, address);
+}
+
+static tw_register add_strides(tw_emitter *self, const tw_addresses *addresses, uint32_t index, tw_register address) {
+    const tw_view *view = &addresses->view;
+    for (int axis = 0; axis < view->type.rank; axis++) {
+        uint32_t coordinate = tw_extract_bits(index, tw_axis_mask(view->type, axis));
+        if (!addresses->strides[axis] || !coordinate)
+            continue;
+        const tw_op *cast = tw_defined_by(view->stride[axis], TW_OP_CAST);
+        if (addresses->has_many_rows && !addresses->late_base && cast && tw_is_scalar(cast->operands[0]->type, TW_I32))
+            address = tw_compute(self->ptx, 64, "mad.wide.s32 %s, %u, %s", tw_scalar_of(self, cast->operands[0]),
+                                 coordinate * tw_element_bytes(view->type), address);
+        else
+            address = tw_compute(self->ptx, 64, "mad.lo.s64 %s, %u, %s", addresses->strides[axis], coordinate, address);
+    }
+    return address;
+}
+
+/* A factor that is fetched an element at a time is mostly addressing. Its many rows take fewer instructions if the
+ * offset, which they share, is added first, and if each stride is multiplied in 32 bits. Other loads do worse that way,
+ * for the reason that add_scaled gives. */
 tw_register tw_address_of(tw_emitter *self, tw_addresses *addresses, uint32_t index, int64_t *constant) {
     const tw_view *view = &addresses->view;
     int bytes = tw_element_bytes(view->type);
-    tw_register *row = tw_element(&addresses->rows, index), address = addresses->start;
     *constant = has_immediate(view) ? tw_constant_integer(view->base->op->operands[1]) * bytes : 0;
-    for (int axis = 0; axis < view->type.rank; axis++) {
-        uint32_t coordinate = tw_extract_bits(index, tw_axis_mask(view->type, axis));
+    for (int axis = 0; axis < view->type.rank; axis++)
         if (!addresses->strides[axis])
-            *constant += tw_constant_integer(view->stride[axis]) * bytes * coordinate;
-        else if (coordinate && !*row)
-            address = tw_compute(self->ptx, 64, "mad.lo.s64 %s, %u, %s", addresses->strides[axis], coordinate, address);
-    }
-    if (addresses->offsets.registers && !*row) {
-        tw_register offset = *tw_element(&addresses->offsets, index);
-        int scale = addresses->op->attributes.byte_offsets ? 1 : bytes;
-        address = addresses->offsets.width == 32
-                      ? add_scaled(self->ptx, addresses->op, address, offset, scale)
-                      : tw_compute(self->ptx, 64, "mad.lo.s64 %s, %d, %s", offset, scale, address);
-    }
-    if (addresses->late_base && !*row)
-        address = tw_compute(self->ptx, 64, "add.s64 %s, %s", addresses->late_base, address);
-    return *row = *row ? *row : address;
+            *constant += tw_constant_integer(view->stride[axis]) * bytes *
+                         tw_extract_bits(index, tw_axis_mask(view->type, axis));
+    tw_register *row = tw_element(&addresses->rows, index);
+    if (*row)
+        return *row;
+    *row = addresses->has_many_rows
+               ? add_strides(self, addresses, index, add_offset(self->ptx, addresses, index, addresses->start))
+               : add_offset(self->ptx, addresses, index, add_strides(self, addresses, index, addresses->start));
+    if (addresses->late_base)
+        *row = tw_compute(self->ptx, 64, "add.s64 %s, %s", addresses->late_base, *row);
+    return *row;
 }
 
 tw_register tw_is_within(tw_emitter *self, const tw_addresses *addresses, int axis, uint32_t low, uint32_t high) {

@@ -150,6 +150,27 @@ static tw_register step_pointer(tw_emitter *self, const tw_op *offset, tw_regist
     return tw_compute(self->ptx, 64, "mad.lo.s64 %s, %s, %s", trip, step, base);
 }
 
+bool *tw_find_half_products(const tw_function *function) {
+    bool *is_half = TW_NEW(function->arena, bool, function->op_count);
+    const tw_op **highs = TW_NEW(function->arena, const tw_op *, function->value_count); /* by the first factor */
+    TW_WALK (op, function->body)
+        if (op->opcode == TW_OP_MULHI && tw_element_bits(op->results[0]->type) == 32)
+            highs[op->operands[0]->id] = op;
+    TW_WALK (op, function->body) {
+        const tw_op *high = op->opcode == TW_OP_MUL ? highs[op->operands[0]->id] : NULL;
+        if (high && high->operands[1] == op->operands[1] && high->parent == op->parent)
+            is_half[op->id] = is_half[high->id] = true;
+    }
+    return is_half;
+}
+
+/* One instruction gives both halves, as each round of Philox wants them. The assembler would use two. */
+static tw_register half_of_product(tw_ptx *ptx, const tw_op *op, const tw_register *operands) {
+    tw_register whole = tw_compute(ptx, 64, "mul.wide.u32 %s, %s", operands[0], operands[1]);
+    return tw_compute(ptx, 32, "cvt.u32.u64 %s",
+                      op->opcode == TW_OP_MUL ? whole : tw_compute(ptx, 64, "shr.u64 %s, 32", whole));
+}
+
 static tw_register apply(tw_emitter *self, const tw_op *op, tw_register *operands) {
     tw_ptx *ptx = self->ptx;
     tw_type type = op->results[0]->type, from = op->operands[0]->type;
@@ -159,6 +180,8 @@ static tw_register apply(tw_emitter *self, const tw_op *op, tw_register *operand
         tw_register inverse = tw_compute(ptx, width, "not.%s %s", tw_bits_type(width), operands[negated_operand(op)]);
         return tw_compute(ptx, width, "add.s%d %s, 1", (int)tw_max(width, 16), inverse);
     }
+    if (self->is_half_product[op->id])
+        return half_of_product(ptx, op, operands);
     switch (op->opcode) {
     case TW_OP_HINT:
     case TW_OP_BITCAST: return operands[0];

@@ -47,8 +47,9 @@ typedef struct tw_emitter {
     tw_ptx *ptx;
     const tw_gpu *gpu;
     tw_module_needs *needs;
-    tw_tile *tiles;          /* by value id */
-    const tw_op *made_early; /* a sine or cosine yet to come, which was printed with its partner; or NULL */
+    tw_tile *tiles;              /* by value id */
+    const tw_op *made_early;     /* a sine or cosine yet to come, which was printed with its partner; or NULL */
+    const bool *is_half_product; /* by op id: a mul or a mulhi whose other half is wanted too */
     int line;
 
     /* The threads being printed for. */
@@ -109,6 +110,7 @@ void tw_emit_shared_op(tw_emitter *self, const tw_op *op);
 
 /* ---- elementwise.c, mathematics.c, foreign.c, reports.c ---- */
 
+bool *tw_find_half_products(const tw_function *function);
 void tw_emit_elementwise(tw_emitter *self, const tw_op *op);
 /* exp, log, sin and the like, of one f32. */
 tw_register tw_emit_function(tw_emitter *self, tw_opcode opcode, tw_register operand);
@@ -178,6 +180,7 @@ typedef struct tw_addresses {
     tw_tile rows, tests[TW_MAX_RANK];                  /* what has been computed so far */
     uint32_t row_mask;
     tw_register late_base; /* if `start` is only a distance from it; else NULL */
+    bool has_many_rows;    /* and feeds a dot: see tw_address_of */
 } tw_addresses;
 
 tw_addresses tw_address_view(tw_emitter *self, const tw_op *op);

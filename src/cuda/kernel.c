@@ -85,6 +85,7 @@ tw_cuda_output tw_cuda_emit(const tw_gpu *gpu) {
                        gpu,
                        &needs,
                        TW_NEW(arena, tw_tile, function->value_count),
+                       .is_half_product = tw_find_half_products(function),
                        .thread_bits = tw_consumer_threads(gpu).bits,
                        .thread = tw_compute(&ptx, 32, "mov.u32 %%tid.x")};
     tw_note_on(&ptx, self.thread)->is_invariant = true;

@@ -146,3 +146,18 @@ def test_a_load_with_a_period_is_made_for_one_period(target, start):
     shifted = 32 + np.fmod(start + i, 32) + 64 * ((start + i) & 31)
     np.testing.assert_array_equal(out, i % 64 + (group << 8) + (shifted << 16))
     assert re.search(r"view_load .*vector=4.* i32\[64\]", compiled.asm["ttgir"])
+
+
+def test_both_halves_of_a_product_come_from_one_instruction(target):
+    @tilewright.jit
+    def kernel(x, out, factor):
+        i = tl.arange(0, 128)
+        words = tl.load(x + i)
+        tl.store(out + i, tl.umulhi(words, factor.to(tl.uint32)))
+        tl.store(out + 128 + i, words * factor.to(tl.uint32))
+
+    x, out = np.random.default_rng(0).integers(2**32, size=128, dtype=np.uint32), np.zeros((2, 128), np.uint32)
+    compiled = target.run(kernel, (1,), x, out, -5)
+    whole = x.astype(np.uint64) * np.uint64(2**32 - 5)
+    np.testing.assert_array_equal(out, [whole >> np.uint64(32), whole.astype(np.uint32)])
+    assert "mul.wide.u32" in compiled.asm["ptx"] and "mul.hi" not in compiled.asm["ptx"]
