@@ -26,6 +26,7 @@ enum {
 enum {
     FULL_THREAD_BITS = 8, /* so many threads can have all of a multiprocessor's registers, and more only share them */
     CALM_REGISTERS = 160, /* beyond which fewer threads would leave too few warps resident */
+    CROWDED_REGISTERS = 320, /* by the estimate, which does not see that ops go a few elements at a time */
     WARPGROUP_BITS = 7,
     WARPGROUP_DOT_BITS = 12,
     SHORT_LOOP = 64,  /* trips */
@@ -108,7 +109,28 @@ static int peak_in_loops_of_dots(const tw_function *function, const tw_pressure 
     return peak ? (int)peak : pressure->peak;
 }
 
-static bool needs_more(const tw_gpu *gpu, const survey *kernel, int64_t bits, int64_t asked) {
+static int64_t most_sums_in_a_loop(const tw_function *function) {
+    int64_t most = 0;
+    TW_WALK (loop, function->body) {
+        int64_t sums = 0;
+        if (!tw_is_loop(loop))
+            continue;
+        TW_WALK (op, loop->regions[0])
+            if (op->opcode == TW_OP_DOT && !tw_defined_by(op->operands[2], TW_OP_DOT))
+                sums += tw_element_count(op->results[0]->type);
+        most = tw_max(most, sums);
+    }
+    return most;
+}
+
+/* One warpgroup that is a little short of registers leaves room for a second block, and two warpgroups do not. */
+static bool try_crowding(tw_gpu *gpu, const survey *kernel, int peak) {
+    gpu->is_crowded = kernel->largest_dot && peak <= CROWDED_REGISTERS &&
+                      most_sums_in_a_loop(gpu->function) >> WARPGROUP_BITS <= 1 << MOST_SUMS_BITS;
+    return gpu->is_crowded;
+}
+
+static bool needs_more(tw_gpu *gpu, const survey *kernel, int64_t bits, int64_t asked) {
     const tw_gpu_target *target = gpu->target;
     /* More threads bring no relief once each would hold a copy of the same small tiles. */
     if (kernel->largest_dot && bits + FEWEST_SUMS_BITS >= tw_max(kernel->largest_dot, kernel->largest_tile - 2))
@@ -117,7 +139,8 @@ static bool needs_more(const tw_gpu *gpu, const survey *kernel, int64_t bits, in
         kernel->largest_dot ? kernel->largest_dot >= WARPGROUP_DOT_BITS && bits < WARPGROUP_BITS : bits < asked;
     tw_pressure pressure = tw_estimate_pressure(gpu->function, 1 << bits);
     int peak = bits >= WARPGROUP_BITS ? peak_in_loops_of_dots(gpu->function, &pressure) : pressure.peak;
-    return peak > (is_cheap ? CALM_REGISTERS : target->thread_registers);
+    return peak > (is_cheap ? CALM_REGISTERS : target->thread_registers) &&
+           !(bits == WARPGROUP_BITS && try_crowding(gpu, kernel, peak));
 }
 
 void tw_choose_warps(tw_gpu *gpu) {

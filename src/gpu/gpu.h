@@ -27,8 +27,11 @@ typedef struct tw_gpu {
     int ring_limit; /* bytes */
     bool may_persist, may_keep_operands, may_squeeze;
 
-    int stages;       /* fewer than were asked for if the rings had to shrink to fit */
-    bool is_squeezed; /* the rings leave no room to spare, and count on two blocks staying resident */
+    int stages; /* fewer than were asked for if the rings had to shrink to fit */
+
+    /* Choices that count on two resident blocks. tw_gpu_lower takes them back if shared memory allows only one. */
+    bool is_crowded;  /* one warpgroup computes where its registers are barely enough */
+    bool is_squeezed; /* the rings leave no room to spare */
 } tw_gpu;
 
 /* The forms that a kernel takes on its way, each of which some passes need. */

@@ -156,26 +156,36 @@ static void economise(tw_gpu *gpu, int needed) {
 }
 
 static bool fits(const tw_gpu *gpu) {
-    return tw_shared_bytes(gpu->function) <= (gpu->is_squeezed ? tw_shared_budget(gpu, 2) : gpu->options->shared_limit);
+    bool needs_two = gpu->is_crowded || gpu->is_squeezed;
+    return tw_shared_bytes(gpu->function) <= (needs_two ? tw_shared_budget(gpu, 2) : gpu->options->shared_limit);
 }
 
-/* The rings are sized before layouts say what else needs shared memory. In the rare kernel that then does not fit, the
- * passes from pipeline_loads on run again under tighter limits. */
+/* The warps and the rings are chosen before layouts say what else needs shared memory. In the rare kernel that then
+ * does not fit, the passes from that choice on run again under tighter limits. */
 void tw_gpu_lower(tw_gpu *gpu, tw_gpu_observer *observer_or_null, void *data) {
     tw_function *function = gpu->function;
-    tw_region saved = {0};
+    tw_region before_rings = {0}, with_warps = {0};
     for (const tw_gpu_pass *pass = tw_gpu_pipeline; pass->name;) {
-        if (pass->run == tw_pipeline_loads && !saved.first)
-            copy_ops(function, function->body, &saved);
+        if (pass->run == tw_pipeline_loads && !before_rings.first)
+            copy_ops(function, function->body, &before_rings);
         run_and_verify(gpu, pass);
-        if (pass->run == tw_allocate_shared && !fits(gpu)) {
+        if (pass->run == tw_choose_warps && gpu->is_crowded)
+            copy_ops(function, function->body, &with_warps);
+        bool is_too_large = pass->run == tw_allocate_shared && !fits(gpu);
+        if (is_too_large && gpu->is_crowded && !gpu->is_squeezed) {
+            function->warps *= 2;
+            *gpu = tw_gpu_start(function, gpu->options, gpu->target);
+            copy_ops(function, &with_warps, function->body);
+            before_rings.first = NULL;
+            pass = tw_gpu_pass_named("choose_warps") + 1;
+        } else if (is_too_large) {
             economise(gpu, tw_shared_bytes(function));
-            copy_ops(function, &saved, function->body);
+            copy_ops(function, &before_rings, function->body);
             pass = tw_gpu_pass_named("pipeline_loads");
-            continue;
-        }
-        if (observer_or_null && !observer_or_null(data, pass))
+        } else if (observer_or_null && !observer_or_null(data, pass)) {
             return;
-        pass++;
+        } else {
+            pass++;
+        }
     }
 }

@@ -18,7 +18,8 @@ enum {
     LIGHT_PRODUCTS = 64 * 64 * 64,
     LEAST_TMA_BYTES = 4096,
     WARPGROUP_WARPS = 4,
-    MODEST_SUMS = 64, /* for each thread */
+    MODEST_SUMS = 64,     /* for each thread */
+    MUCH_ARITHMETIC = 64, /* ops for each element of a dot's largest tile */
     MOST_LOADS = 64
 };
 
@@ -76,6 +77,18 @@ static bool is_light(const tw_op *loop) {
     return bytes <= LIGHT_BYTES && products <= LIGHT_PRODUCTS;
 }
 
+/* Such a loop, as in attention with dropout, gains more from another resident block than from a producer. */
+static bool is_bound_by_arithmetic(const tw_op *loop) {
+    int64_t largest = 0, work = 0;
+    TW_WALK (op, loop->regions[0]) {
+        for (int index = 0; index < op->operand_count && tw_is_mma(op); index++)
+            largest = tw_max(largest, tw_element_count(op->operands[index]->type));
+        if (tw_op_has(op, TW_OP_IS_ELEMENTWISE) && op->results[0]->type.rank)
+            work += tw_element_count(op->results[0]->type);
+    }
+    return work > MUCH_ARITHMETIC * largest;
+}
+
 /* With larger sums, a small block would leave no room for a second one, and a large block would spill. */
 static bool has_spare_registers(const tw_gpu *gpu, const tw_op *loop) {
     int most = gpu->function->warps > WARPGROUP_WARPS ? MODEST_SUMS : MODEST_SUMS / 2;
@@ -92,8 +105,7 @@ static bool is_producer_asked_for(const tw_op *load) {
     return loop;
 }
 
-/* Even in a light loop, only a producer can run ahead of a load whose address comes from another load, or of a factor
- * that must pass through registers. */
+/* Even in a light loop, only a producer can run ahead of a load whose address comes from another load. */
 static bool needs_producer(const chooser *self, const tw_op *load) {
     const tw_gpu *gpu = self->plan->gpu;
     const tw_op *loop = tw_enclosing_loop(load);
@@ -103,12 +115,13 @@ static bool needs_producer(const chooser *self, const tw_op *load) {
         return false;
     if (load->parent->owner == loop && !tw_follows_from_trip(gpu->function, load, loop))
         return true;
+    if (is_bound_by_arithmetic(loop))
+        return false;
     /* Where registers cannot move between warps, a producer takes as many as the warps that compute. It is then worth
      * that only to spare a heavy loop the work of irregular addresses, in a block that has the registers to spare. */
     if (!gpu->target->moves_registers)
         return !is_light(loop) && load->operands[TW_VIEW_OFFSETS]->type.rank && has_spare_registers(gpu, loop);
-    return !is_light(loop) ||
-           (self->is_factor[load->results[0]->id] && !tw_can_copy_asynchronously(self->plan->facts, load));
+    return !is_light(loop);
 }
 
 static bool wants_producer(const chooser *self) {
@@ -159,6 +172,11 @@ static bool suits_tma(const tw_staging *plan, const tw_op *load) {
     /* TMA is slow on small tiles, but it tests alignment at run time, and it lets a warpgroup's producer shrink. */
     if (bytes_of(load) < LEAST_TMA_BYTES && gpu->function->warps != WARPGROUP_WARPS &&
         tw_can_copy_asynchronously(plan->facts, load))
+        return false;
+    /* A window that may start before its row, as a convolution's does, is seldom aligned. */
+    tw_view view = tw_view_of(load);
+    if (!tw_is_integer_constant(view.begin[load->attributes.axis], 0) &&
+        plan->facts[view.base->id].divisor < TW_VECTOR_BYTES)
         return false;
     return tw_rows_are_aligned(plan->facts, load);
 }

@@ -198,7 +198,9 @@ def assemble(kernels, folder):
                 continue
             source = folder / f"{kernel.name}-{name}.ptx"
             source.write_text(ptx)
-            command = [find_ptxas(), "-O0", "--compile-only", f"-arch={name}", source, "-o", os.devnull]
+            # One unit among several cannot move registers between warps, so only code that needs linking is taken as one.
+            unit = ["--compile-only"] if ".extern .func" in ptx else []
+            command = [find_ptxas(), "-O0", *unit, f"-arch={name}", source, "-o", os.devnull]
             result = subprocess.run(command, capture_output=True, text=True)
             assert result.returncode == 0, f"ptxas refused {source}:\n{result.stderr}"
 

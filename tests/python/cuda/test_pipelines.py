@@ -345,3 +345,63 @@ def test_two_blocks_get_a_second_buffer_where_that_just_fits(target, needs_scrat
     np.testing.assert_array_equal(c, parts.sum(0))
     assert compiled.metadata.shared <= 49 * 1024
     assert re.findall(r"ring_alloc stages=(\d)", compiled.asm["ttgir"]) == ["1" if needs_scratch else "2"]
+
+
+@pytest.mark.parametrize(("stages", "warps"), [(2, 4), (6, 8)])
+def test_one_warpgroup_is_crowded_only_while_that_leaves_room_for_two_blocks(target, stages, warps):
+    @tilewright.jit
+    def kernel(a, b, c, steps):
+        i, k = tl.arange(0, 128), tl.arange(0, 64)
+        tile = c + i[:, None] * 128 + i
+        scales, total = tl.load(tile), tl.zeros((128, 128), tl.float32)
+        for step in range(steps):
+            left, right = tl.load(a + step * 8192 + i[:, None] * 64 + k), tl.load(b + k[:, None] * 128 + i + step * 128)
+            total += tl.dot(left, right)
+        tl.store(tile, total * scales)
+
+    a, b, c = integers(3, 128, 64), integers(66, 128, seed=1), integers(128, 128, dtype=np.float32, seed=2)
+    expected = c * sum(product(a[step], b[step:][:64]) for step in range(3))
+    compiled = target.run(kernel, (1,), a, b, c, 3, num_stages=stages)
+    np.testing.assert_array_equal(c, expected)
+    assert f"warps={warps} {{" in compiled.asm["ttgir"].partition("\n  %")[0]
+
+
+@pytest.mark.parametrize("draws", [False, True])
+def test_a_loop_that_is_mostly_arithmetic_gets_no_producer(target, draws):
+    @tilewright.jit
+    def kernel(a, b, c, steps, DRAWS: tl.constexpr):
+        i = tl.arange(0, 64)
+        tile, total = i[:, None] * 64 + i, tl.zeros((64, 64), tl.float32)
+        for step in range(steps):
+            left, right = tl.load(a + step * 4096 + tile), tl.load(b + step * 4096 + tile)
+            part = tl.dot(left, right) + tl.dot(right, left)
+            total += tl.where(tl.rand(step, tile * steps) < 2, part, 0) if DRAWS else part
+        tl.store(c + tile, total)
+
+    a, b, c = integers(3, 64, 64), integers(3, 64, 64, seed=1), np.zeros((64, 64), np.float32)
+    compiled = target.run(kernel, (1,), a, b, c, 3, draws)
+    np.testing.assert_array_equal(c, sum(product(x, y) + product(y, x) for x, y in zip(a, b, strict=True)))
+    assert ("by_producer" in compiled.asm["ttgir"]) != draws
+
+
+@pytest.mark.architectures(80, 90)
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_a_strided_window_is_fetched_along_its_pixels(target, dtype):
+    @tilewright.jit
+    def kernel(x, w, out, width, channel_stride, tap_stride, taps):
+        pixel, i = tl.arange(0, 128), tl.arange(0, 32)
+        total = tl.zeros((128, 32), tl.float32)
+        for tap in range(taps):
+            at = (pixel // width * 2 * width + pixel % width) * 2 + tap - 1
+            window = tl.load(x + at[:, None] + i * channel_stride, at[:, None] >= 0, other=0.0)
+            total += tl.dot(window, tl.load(w + (i[:, None] + i * 32) * tap_stride + tap))
+        tl.store(out + pixel[:, None] * 32 + i, total)
+
+    x, w = integers(32, 544, dtype=getattr(np, dtype)), integers(32, 32, 3, dtype=getattr(np, dtype), seed=1)
+    out, pixel = np.zeros((128, 32), np.float32), np.arange(128)
+    compiled = target.run(kernel, (1,), x, w, out, 10, 544, 3, 3)
+    padded, at = np.pad(x, ((0, 0), (1, 0))), (pixel // 10 * 20 + pixel % 10) * 2
+    np.testing.assert_array_equal(out, sum(product(padded[:, at + tap].T, w[:, :, tap].T) for tap in range(3)))
+    assert not re.search(r"(view_load|async_copy).* axis=1", compiled.asm["ttgir"])
+    if dtype == "float16":
+        assert len(re.findall(r"mad.wide.s32 %d\d+, %r\d+, \d\d+,", compiled.asm["ptx"])) >= 16
