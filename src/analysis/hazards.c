@@ -19,7 +19,8 @@ tw_origins tw_reached_by(const tw_hazards *hazards, const tw_op *access) {
 /* Programs do wait on relaxed atomics, so one whose result is used counts as acquiring. */
 static bool may_acquire(const tw_hazards *hazards, const tw_op *atomic) {
     tw_ordering ordering = atomic->attributes.ordering;
-    return hazards->uses[atomic->results[0]->id] || (ordering != TW_RELAXED && ordering != TW_RELEASE);
+    bool is_used = atomic->result_count && hazards->uses[atomic->results[0]->id];
+    return is_used || (ordering != TW_RELAXED && ordering != TW_RELEASE);
 }
 
 tw_origins tw_held_back_by(const tw_hazards *hazards, const tw_op *op) {

@@ -174,8 +174,10 @@ static void note_ranges(tw_function *function) {
 static void drop_unused_atomic_results(tw_function *function) {
     const int *uses = tw_count_uses(function);
     TW_WALK (op, function->body)
-        if (op->opcode == TW_OP_VIEW_ATOMIC && op->result_count && !uses[op->results[0]->id])
+        if (op->opcode == TW_OP_VIEW_ATOMIC && op->result_count && !uses[op->results[0]->id]) {
             op->result_count = 0;
+            op->results = NULL;
+        }
 }
 
 /* A program that stalls tells the host what it was waiting for. Later passes add barriers of their own. */

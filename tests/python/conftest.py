@@ -198,7 +198,7 @@ def assemble(kernels, folder):
                 continue
             source = folder / f"{kernel.name}-{name}.ptx"
             source.write_text(ptx)
-            # One unit among several cannot move registers between warps, so only code that needs linking is taken as one.
+            # A unit that awaits linking cannot move registers between warps, which some kernels need.
             unit = ["--compile-only"] if ".extern .func" in ptx else []
             command = [find_ptxas(), "-O0", *unit, f"-arch={name}", source, "-o", os.devnull]
             result = subprocess.run(command, capture_output=True, text=True)

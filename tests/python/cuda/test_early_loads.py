@@ -173,3 +173,16 @@ def test_narrow_elements_are_carried_in_their_words(target, trips, dtype):
     trip = launch(target, kernel, x, out, trips).split("nounroll")[1]
     np.testing.assert_array_equal(out, expected)
     assert trip.index("mov.b32 {") < trip.index("ld.global")
+
+
+def test_a_nest_with_an_unread_atomic_is_unrolled(target):
+    @tilewright.jit
+    def kernel(x, out, rows):
+        i = tl.arange(0, 128)
+        for row in range(rows):
+            for part in range(2):
+                tl.atomic_add(out + i, tl.load(x + (row * 2 + part) * 128 + i), sem="relaxed")
+
+    x, out = np.arange(10 * 128, dtype=np.int32).reshape(10, 128), np.zeros(128, np.int32)
+    target.run(kernel, (1,), x, out, 5)
+    np.testing.assert_array_equal(out, x.sum(0))
