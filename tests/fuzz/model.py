@@ -118,7 +118,9 @@ def dot(a, b, acc=None, input_precision="tf32"):
         raise TypeError("the accumulator does not match")
     # Matrix units add 8-bit floats with a short mantissa, and the others with a few bits to spare.
     room = 2**12 if a.dtype.is_float and a.dtype.bits == 8 else 2**22
-    return Tensor(product + acc.data, dtype, mass(a) @ mass(b) + mass(acc) > room)
+    total = Tensor(product + acc.data, dtype, mass(a) @ mass(b) + mass(acc) > room)
+    total.is_product = True
+    return total
 
 
 Tensor.__matmul__ = dot

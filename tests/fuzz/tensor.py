@@ -48,6 +48,7 @@ class Tensor:
     """
 
     exact, parts, is_index = None, (), False
+    is_product = False  # of a dot of floats
 
     def __init__(self, data, dtype, is_open=False):
         data = np.asarray(data)
@@ -163,6 +164,14 @@ def elementwise(compute, result=None):
     return apply
 
 
+def add(a, b):
+    """A dot may start its sum from the other term, and matrix units do not round to the nearest."""
+    total = elementwise(operator.add)(a, b)
+    if total.dtype.is_float and any(getattr(term, "is_product", False) for term in (a, b)):
+        total.open |= sum(np.abs(term.data) for term in unify(a, b)) > total.dtype.exact_up_to
+    return total
+
+
 def multiply(a, b):
     a, b = unify(a, b)
     exact = a.data * b.data
@@ -219,9 +228,9 @@ def ordering(compute):
 
 
 def define_operators():
-    arithmetic = {name: elementwise(getattr(operator, f"__{name}__")) for name in ("add", "sub", "xor")}
+    arithmetic = {name: elementwise(getattr(operator, f"__{name}__")) for name in ("sub", "xor")}
     arithmetic |= {"and": connective(operator.and_), "or": connective(operator.or_)}
-    arithmetic |= {"mul": multiply, "floordiv": division(False), "mod": division(True)}
+    arithmetic |= {"add": add, "mul": multiply, "floordiv": division(False), "mod": division(True)}
     arithmetic |= {"lshift": shift(np.left_shift), "rshift": shift(np.right_shift)}
     for name in ("add", "sub", "mul", "lshift"):
         arithmetic[name] = exact_in_addresses(arithmetic[name], getattr(operator, name))

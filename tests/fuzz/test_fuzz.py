@@ -116,6 +116,17 @@ def test_the_model_is_exact_only_in_an_address_and_its_mask(store, wanted):
     assert buffer.cells_between(0, 4)["value"].tolist() == wanted
 
 
+@pytest.mark.parametrize(
+    ("total", "is_open"),
+    [("large + product", True), ("product + large", True), ("large + 16", False), ("product + 16", False)],
+)
+def test_adding_a_product_is_open_only_where_the_sum_may_be_rounded(total, is_open):
+    start = "ones = tl.full((16, 16), 1, tl.float16)\nproduct = tl.dot(ones, ones)\n"
+    start += "large = tl.full((16, 16), 2**25, tl.float32)"
+    buffer = evaluate(QUOTIENTS.with_body(f"{start}\ntl.store(p, tl.max({total}).to(tl.int32))"))["p"]
+    assert buffer.cells_between(0, 1)["open"].tolist() == [is_open]
+
+
 def test_shrinking_keeps_only_what_the_failure_needs():
     def fails_on_xor(case):
         return trial.Verdict("wrong result" if "^" in case.body else "passed")
