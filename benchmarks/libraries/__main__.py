@@ -6,9 +6,9 @@
 
 Autotuners get the same few configurations, and each compiler keeps its best for each kernel. A time is the least of
 five calls, read from the CUDA profiler with the L2 cache flushed before each call. Processes compile side by side and
-take turns to measure. That disturbs the host's clock too much for whole calls, so only --alone times those. A side that
-is not run is read from the output folder. The exit status is 1 if a case fails under Tilewright, or if its results
-differ from Triton's.
+take turns to measure. That disturbs the host's clock too much for whole calls, so only --alone times those, as the
+median of 100. A side that is not run is read from the output folder. The exit status is 1 if a case fails under
+Tilewright, or if its results differ from Triton's.
 """
 
 import argparse

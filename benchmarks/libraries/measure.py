@@ -9,6 +9,7 @@ import fcntl
 import gc
 import importlib
 import math
+import statistics
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -22,6 +23,7 @@ from tilewright._profiler import sketches
 from .groups import Work
 
 CALLS = 5
+WHOLE_CALLS = 100  # a step that waits for the host varies by a fifth from one call to the next
 _FLUSHED_BYTES = 128 << 20  # more than an L2 cache holds
 
 
@@ -91,12 +93,12 @@ def _kernel_times(work: Work, lock: Path) -> dict[str, float]:
 def _whole_time(work: Work) -> float:
     """Microseconds from a call of `work` until the GPU is idle, with its launches and other libraries' kernels."""
     seconds = []
-    for _ in range(CALLS):
+    for _ in range(WHOLE_CALLS):
         start = time.perf_counter()
         work()
         torch.cuda.synchronize()
         seconds.append(time.perf_counter() - start)
-    return 1e6 * min(seconds)
+    return 1e6 * statistics.median(seconds)
 
 
 def measure(case: Callable[[bool], Work], options: argparse.Namespace) -> dict[str, Any]:
