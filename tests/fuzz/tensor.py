@@ -40,6 +40,13 @@ TYPES = {name: DType(name, storage) for name, storage in STORAGE.items()}
 BOOL, INT32, INT64, FLOAT32 = (TYPES[name] for name in ("int1", "int32", "int64", "float32"))
 
 
+def rounded_to_odd(data):
+    """As float32, with the last bit set where that is inexact. Narrowing this is the same as one rounding of `data`."""
+    exact, nearest = data.astype(np.longdouble), data.astype(np.float32)
+    truncated = nearest.view(np.uint32) - (np.abs(nearest) > np.abs(exact))
+    return np.asarray(truncated | (nearest != exact)).view(np.float32)
+
+
 class Tensor:
     """Floats of every width are held as doubles, already rounded to their type.
 
@@ -55,7 +62,7 @@ class Tensor:
         if dtype.is_float:
             is_open = is_open | ~(np.abs(data.astype(np.float64)) <= dtype.largest)
             data = np.where(is_open, 0, data)
-            data = data.astype(np.float32).astype(dtype.storage) if dtype.bits < 32 else data.astype(dtype.storage)
+            data = (rounded_to_odd(data) if dtype.bits < 32 else data).astype(dtype.storage)
         self.data = data.astype(np.float64 if dtype.is_float else dtype.storage, copy=False)
         self.dtype, self.shape = dtype, data.shape
         self.open = np.zeros(data.shape, bool) | is_open

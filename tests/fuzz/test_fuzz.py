@@ -15,6 +15,7 @@ from .kernels import generate
 from .model import evaluate
 from .placement import HostMemory
 from .shrink import shrink
+from .tensor import TYPES, Tensor
 
 SEEDS = {"cpu": range(40), "sm_80": range(40, 70), "sm_90": range(70, 120), "gpu": range(100), "ascend": range(12)}
 SAVED = sorted(Path(__file__).with_name("found").glob("*.txt"))
@@ -135,3 +136,17 @@ def test_shrinking_keeps_only_what_the_failure_needs():
     small, _ = shrink(case, fails_on_xor(case), fails_on_xor)
     assert small.body == "x = 5 ^ 3"
     assert Case.parse(small.text()) == small
+
+
+@pytest.mark.parametrize(
+    ("source", "value", "wanted"),
+    [
+        ("int32", 2**30 + 2**22 + 3, 2**30 + 2**23),
+        ("int32", -(2**30 + 3 * 2**22 - 3), -(2**30 + 2**23)),
+        ("int32", 2**30 + 2**22, 2**30),
+        ("int64", 2**60 + 2**52 + 1, 2**60 + 2**53),
+        ("float64", 1 + 2**-8 + 2**-40, 1 + 2**-7),
+    ],
+)
+def test_the_model_narrows_in_one_rounding(source, value, wanted):
+    assert Tensor(value, TYPES[source]).to(TYPES["bfloat16"]).data == wanted
