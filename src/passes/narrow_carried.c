@@ -84,11 +84,11 @@ static tw_type narrow_type(const narrower *self, const tw_value *value) {
     return axes_of(self, value) ? type : tw_element_type(type);
 }
 
-/* `value`, in the narrow shape of `user`. */
+/* `value`, in the narrow shape of `user`. If that is a scalar's, `value` may still be a tile of one element. */
 static tw_value *narrowed_for(const narrower *self, tw_op *before, tw_value *value, const tw_value *user) {
     tw_cursor cursor = tw_cursor_before(self->function, before);
     value = can_narrow(self, value) ? self->narrow[value->id] : value;
-    return axes_of(self, user) ? tw_emit_broadcast(&cursor, value, narrow_type(self, user)) : value;
+    return (axes_of(self, user) ? tw_emit_broadcast : tw_emit_reshape)(&cursor, value, narrow_type(self, user));
 }
 
 static void stand_in(narrower *self, tw_op *before, tw_value *value, tw_value *narrow) {

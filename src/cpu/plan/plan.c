@@ -67,6 +67,7 @@ const tw_cpu_plan *tw_cpu_make_plan(tw_function *function, const tw_cpu_options 
     *plan = (tw_cpu_plan){.function = function, .options = options};
     refuse_too_many_ops(function);
     tw_cpu_legalise(function, options);
+    tw_verify(function, TW_ERROR_INTERNAL);
     tw_cpu_choose_storage(plan);
     tw_cpu_fuse(plan);
     tw_cpu_find_liveness(plan);
