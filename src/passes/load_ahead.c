@@ -106,19 +106,25 @@ static int depth_of_result(const chooser *self, const tw_op *op, int position) {
     return (int)tw_min(depth + 1, LATE);
 }
 
-/* Depths only grow, so a load whose address depends on its own last value ends up late. */
+static bool deepen(chooser *self, const tw_value *value, int depth) {
+    bool grows = depth > self->depths[value->id];
+    self->depths[value->id] = depth;
+    return grows;
+}
+
+/* Depths only grow, so a load whose address depends on its own last value ends up late. The walk meets a branch before
+ * the values that it yields, so a branch's results too may need another round. */
 static void find_depths(chooser *self) {
     const tw_op *loop = self->plan.loop;
     for (bool has_grown = true; has_grown;) {
+        has_grown = false;
         TW_WALK (op, loop->regions[0])
             for (int index = 0; index < op->result_count; index++)
-                self->depths[op->results[index]->id] = depth_of_result(self, op, index);
-        has_grown = false;
+                has_grown |= deepen(self, op->results[index], depth_of_result(self, op, index));
         for (int index = 0; index < loop->result_count; index++) {
             tw_carried carried = tw_carried_by(loop, index);
             int depth = tw_is_float(carried.argument->type) ? LATE : depth_of(self, *carried.yielded);
-            has_grown |= depth > self->depths[carried.argument->id];
-            self->depths[carried.argument->id] = depth;
+            has_grown |= deepen(self, carried.argument, depth);
         }
     }
 }

@@ -186,3 +186,23 @@ def test_a_nest_with_an_unread_atomic_is_unrolled(target):
     x, out = np.arange(10 * 128, dtype=np.int32).reshape(10, 128), np.zeros(128, np.int32)
     target.run(kernel, (1,), x, out, 5)
     np.testing.assert_array_equal(out, x.sum(0))
+
+
+@pytest.mark.parametrize("trips", [3, 37])
+@pytest.mark.parametrize("source", ["stored", "sum"])
+def test_a_load_waits_for_an_index_that_a_branch_gives_late(target, source, trips):
+    @tilewright.jit(do_not_specialize=["trips"])
+    def kernel(x, counter, ones, out, trips, SOURCE: tl.constexpr):
+        for trip in range(trips):
+            index = 0
+            if trip > 0:
+                if SOURCE == "stored":
+                    index = tl.load(counter) + 1
+                    tl.store(counter, index)
+                else:
+                    index = tl.sum(tl.load(ones + tl.arange(0, 64), mask=tl.arange(0, 64) < trip))
+            tl.store(out + trip, tl.load(x + index))
+
+    x, out = numbers(trips), np.zeros(trips, np.int32)
+    launch(target, kernel, x, np.zeros(1, np.int32), np.ones(64, np.int32), out, trips, source)
+    np.testing.assert_array_equal(out, x)
