@@ -79,8 +79,18 @@ bool *tw_find_addressing(tw_function *function) {
     return marks;
 }
 
-bool *tw_mark_early_loads(tw_function *function, const tw_origins *origins, const bool *is_addressing) {
-    bool *has_gate = TW_NEW(function->arena, bool, function->op_count);
+/* Whether anything that may run after `loop` could change what is read through `read`. */
+static bool is_disturbed_after(const tw_origins *origins, const tw_op *loop, tw_origins read) {
+    const tw_op *op = loop;
+    while (op->parent->owner)
+        op = op->parent->owner;
+    while (op && !tw_disturbs(origins, op, read))
+        op = op->next;
+    return op != NULL;
+}
+
+tw_gates *tw_mark_early_loads(tw_function *function, const tw_origins *origins, const bool *is_addressing) {
+    tw_gates *gates = TW_NEW(function->arena, tw_gates, function->op_count);
     bool has_synchronised = false, ever_synchronises = false;
     tw_origins written = 0;
     TW_WALK (op, function->body) {
@@ -96,10 +106,13 @@ bool *tw_mark_early_loads(tw_function *function, const tw_origins *origins, cons
          * so even a later synchronisation could let another program change that first. */
         bool is_index = !op->results[0]->type.rank || is_addressing[op->results[0]->id];
         op->attributes.is_early = !(is_index ? ever_synchronises : has_synchronised) && !(read & written);
-        if (!op->attributes.is_early && tw_is_beside_mma(op) && !tw_disturbs(origins, tw_enclosing_loop(op), read))
-            op->attributes.is_early = has_gate[tw_enclosing_loop(op)->id] = true;
+        const tw_op *loop = tw_enclosing_loop(op);
+        if (op->attributes.is_early || !tw_is_beside_mma(op) || tw_disturbs(origins, loop, read))
+            continue;
+        op->attributes.is_early = gates[loop->id].before = true;
+        gates[loop->id].after |= is_addressing[op->results[0]->id] && is_disturbed_after(origins, loop, read);
     }
-    return has_gate;
+    return gates;
 }
 
 bool tw_is_controlled_by(const tw_op *op, const bool *marks) {

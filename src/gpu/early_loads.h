@@ -2,6 +2,7 @@
  *
  * A load is early if nothing that the kernel does can change what it reads. If that holds only from the start of its
  * loop on, as after a wait or a store, the loop needs a gate, at which a producer stops until the consumers arrive.
+ * If the loop reads an index that may change afterwards, a second gate keeps the consumers until the producer is done.
  * What a producer cannot compute is late. The consumers can hand it a late scalar, but not a late tile.
  */
 #ifndef TW_GPU_EARLY_LOADS_H
@@ -18,8 +19,13 @@ bool tw_is_beside_mma(const tw_op *op);
 
 /* By value id: whether it may go into a load's address or mask, or into a branch or a trip count. */
 bool *tw_find_addressing(tw_function *function);
-/* Sets `is_early` on the loads that a producer may make. Returns, by op id, the loops that then need a gate. */
-bool *tw_mark_early_loads(tw_function *function, const tw_origins *origins, const bool *is_addressing);
+
+typedef struct tw_gates {
+    bool before, after;
+} tw_gates;
+
+/* Sets `is_early` on the loads that a producer may make. Returns, by op id, the gates that each loop then needs. */
+tw_gates *tw_mark_early_loads(tw_function *function, const tw_origins *origins, const bool *is_addressing);
 
 typedef struct tw_lateness {
     bool *is_late, *is_handed_over; /* by value id */

@@ -98,9 +98,13 @@ static void allocate_rings(const tw_staging *self) {
 static void add_gates(const tw_staging *self) {
     tw_function *function = self->gpu->function;
     TW_WALK (op, function->body) {
-        tw_cursor cursor = tw_cursor_before(function, op);
-        if (tw_is_loop(op) && self->has_gate[op->id])
-            tw_build_barrier_among(&cursor, TW_AMONG_BLOCK, 0);
+        if (!tw_is_loop(op))
+            continue;
+        tw_cursor before = tw_cursor_before(function, op), after = tw_cursor_before(function, op->next);
+        if (self->gates[op->id].before)
+            tw_build_barrier_among(&before, TW_AMONG_BLOCK, 0);
+        if (self->gates[op->id].after)
+            tw_build_barrier_among(&after, TW_AMONG_BLOCK, 0);
     }
 }
 

@@ -321,7 +321,7 @@ void tw_choose_stages(tw_staging *self) {
     TW_WALK (op, function->body)
         for (int side = 0; side < 2 && tw_is_mma(op); side++)
             state.is_factor[tw_before_rearranging(op->operands[side])->id] = true;
-    self->has_gate = tw_mark_early_loads(function, self->origins, state.is_addressing);
+    self->gates = tw_mark_early_loads(function, self->origins, state.is_addressing);
     state.is_late = tw_find_late_values(function).is_late;
     self->has_producer = wants_producer(&state);
     choose_loads(&state);

@@ -3,6 +3,7 @@
 #define TW_GPU_STAGING_H
 
 #include "analysis/facts.h"
+#include "gpu/early_loads.h"
 #include "gpu/occupancy.h"
 
 /* A load that goes through shared memory. The ops named here stand in the load's own region. */
@@ -39,7 +40,7 @@ typedef struct tw_staging {
     const tw_facts *facts;
     const tw_origins *origins;
     const tw_span *positions;
-    const bool *has_gate;       /* by op id */
+    const tw_gates *gates;      /* by op id */
     tw_staged_load **by_value;  /* by the id of a load's result */
     TW_LIST(tw_stage *) stages; /* in the order of the program */
     TW_LIST(tw_ring *) rings;

@@ -405,3 +405,24 @@ def test_a_strided_window_is_fetched_along_its_pixels(target, dtype):
     assert not re.search(r"(view_load|async_copy).* axis=1", compiled.asm["ttgir"])
     if dtype == "float16":
         assert len(re.findall(r"mad.wide.s32 %d\d+, %r\d+, \d\d+,", compiled.asm["ptx"])) >= 16
+
+
+@pytest.mark.parametrize("rounds", [1, 4])
+def test_an_index_is_not_overwritten_before_the_producer_reads_it(target, rounds):
+    """On a trip that skips its dot, the consumers wait for no stage, and so could leave the loop first."""
+
+    @tilewright.jit
+    def kernel(a, b, c, wanted, rounds, steps):
+        i, total = tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
+        tile = i[:, None] * 64 + i[None, :]
+        for _ in range(rounds):
+            for step in tl.range(steps, warp_specialize=True):
+                if tl.load(wanted + step) > 0:
+                    total = tl.dot(tl.load(a + step * 4096 + tile), tl.load(b + tile), total)
+            tl.store(wanted + i, 1)
+        tl.store(c + tile, total)
+
+    a, b, c, wanted = integers(3, 64, 64), integers(64, 64), np.zeros((64, 64), np.float32), np.zeros(64, np.int32)
+    wanted[0] = 1
+    target.run(kernel, (1,), a, b, c, wanted, rounds, 3)
+    np.testing.assert_array_equal(c, product(a[0], b) + (rounds - 1) * sum(product(part, b) for part in a))
