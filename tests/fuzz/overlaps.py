@@ -1,5 +1,7 @@
 """Accesses of one program that overlap in memory. Through one argument, they keep their order with no barrier."""
 
+import contextlib
+
 from .addresses import along
 from .draft import Counter
 from .expressions import convert, leaf
@@ -19,6 +21,7 @@ class Region:
         self.size, self.stores = self.shape[0] * self.shape[1], 0
         start = f"{draft.pointer(self.dtype)} + pid * {draft.integer(-(-2 * self.size // 16) * 16 + SLACK)}"
         self.start = draft.let("q", start) if draft.chance(0.5) else start
+        self.cursor = draft.let("j", "pid * 0")
 
     def shift(self):
         draft, counter = self.draft, self.draft.counters[-1]
@@ -78,6 +81,28 @@ class Region:
         else:
             draft.define(f"tl.load({pointers}{mask})", self.dtype, shape)
 
+    def follow(self):
+        """Loads from a table, at an index that a branch may read from the region."""
+        draft = self.draft
+        if draft.chance(0.6):
+            draft.emit(f"{self.cursor} = pid * 0")
+        test = f"{draft.counters[-1].name} % 3 != {draft.integer(1)}"
+        with draft.block(f"if {test}") if draft.chance(0.8) else contextlib.nullcontext():
+            pointers, shape = self.place()
+            pointers = draft.let("q", pointers)
+            draft.barrier()
+            index = f"tl.load({pointers}).to(tl.int32)"
+            draft.emit(f"{self.cursor} = {f'tl.sum({index})' if shape else index} & 15")
+            if draft.chance(0.7):
+                draft.barrier()
+                draft.emit(f"tl.store({pointers}, {self.value(shape)})")
+        row = f"{draft.pointer(FLOAT32)} + {self.cursor} * 256 + tl.arange(0, 16)"
+        if draft.chance(0.3):
+            tile = draft.let("t", f"tl.load({row}[None, :] + tl.arange(0, 16)[:, None] * 16).to(tl.float16)")
+            draft.define(f"tl.dot({tile}, {tile})", FLOAT32, (16, 16))
+        else:
+            draft.define(f"tl.load({row})", FLOAT32, (16,))
+
     def write(self, count):
         draft, first = self.draft, len(self.draft.variables)
         for _ in range(count):
@@ -91,6 +116,8 @@ class Region:
             elif kind == "branch":
                 with draft.block(f"if {draft.counters[-1].name} % 2 == 0"):
                     self.write(draft.pick(1, 2))
+            elif draft.chance(0.2):
+                self.follow()
             else:
                 self.access()
         store_unused(draft, first)

@@ -142,7 +142,7 @@ def judge(case, settings, memory, folder):
         return Verdict("skipped", "the GPU has too few resources")
     except Exception as error:
         summary = getattr(error, "error_message", None) or str(error).partition("\n")[0]
-        return Verdict(f"{type(error).__name__}: {re.sub(r'[^ ]*[0-9][^ ]*', '#', summary)[:80]}", str(error)[:2000])
+        return Verdict(f"{type(error).__name__}: {re.sub(r'[^ ]*[0-9][^ ]*', '#', summary)[:120]}", str(error)[:2000])
 
 
 def find_emulator():
