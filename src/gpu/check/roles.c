@@ -42,6 +42,9 @@ static void check_buffers(tw_checker *self, const tw_op *roles, const tw_op *sto
         if (ring->opcode == TW_OP_RING_ALLOC && tw_buffers_overlap(buffer, ring->results[0]))
             tw_follow_paths(self, store, NULL, false, visit_after_overlay);
     }
+    const tw_op *sent = store->next; /* the wait for a dot may come before the barrier */
+    while (sent->next && !is_block_barrier(sent) && !tw_is_control(sent))
+        sent = sent->next;
     self->start = store;
     for (const tw_op *op = roles->regions[1]->first; op; op = tw_walk_next(roles->regions[1], op)) {
         const tw_value *other = tw_buffer_written_by(op) ? tw_buffer_written_by(op) : tw_buffer_read_by(op, 0);
@@ -49,7 +52,7 @@ static void check_buffers(tw_checker *self, const tw_op *roles, const tw_op *sto
             continue;
         tw_prove(self, &(tw_path){.at = op},
                  other == buffer && op->previous && is_block_barrier(op->previous) && is_block_barrier(op->next) &&
-                     is_block_barrier(store->next) && store->next->attributes.tag == op->previous->attributes.tag,
+                     is_block_barrier(sent) && sent->attributes.tag == op->previous->attributes.tag,
                  "both roles use one buffer at once");
     }
 }
