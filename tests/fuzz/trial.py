@@ -21,6 +21,7 @@ from .tensor import Unspecified
 ROOT = Path(__file__).resolve().parents[2]
 TARGETS = ("cpu", "sm_80", "sm_89", "sm_90", "gpu", "gpu_sm_80", "ascend")
 GPU_PROGRAMS = 4096
+WORKER_CASES = 1000  # loaded kernels are never unloaded, so a worker grows by about a megabyte with each
 
 
 @dataclasses.dataclass
@@ -195,6 +196,8 @@ class Tester:
             self.worker = context.Process(target=serve, args=(theirs, self.settings, self.folder.name), daemon=True)
             self.worker.start()
             theirs.close()
+            self.cases = 0
+        self.cases += 1
         left = max(self.deadline - time.monotonic(), 0)
         try:
             self.connection.send(case)
@@ -205,6 +208,6 @@ class Tester:
         except (EOFError, ConnectionError):
             self.worker.join()
             verdict = Verdict("crash", f"exit code {self.worker.exitcode}")
-        if verdict.kind == "crash" or (self.settings.is_gpu and "Error" in verdict.kind):
+        if verdict.kind == "crash" or self.cases == WORKER_CASES or (self.settings.is_gpu and "Error" in verdict.kind):
             self.stop()
         return verdict
