@@ -1,7 +1,8 @@
 /* count_loops.c: turn a `while` loop that only counts into a `for`.
  *
- *     repeat %first (%i) { ...; %next = add %i, 4; yield %next, lt %next, %end }    becomes    for ceil((%end - %first)
- * / 4)
+ *     repeat %first (%i) { ...; %next = add %i, 4; yield %next, lt %next, %end }
+ *
+ * becomes a `for` of ceil((%end - %first) / 4) trips, and of at least one.
  *
  * Only a loop whose trips are known at its start can be pipelined, or can have its loads made ahead. The step must be a
  * power of two. A counter that then wraps around meets the same values again, so such a loop would never have ended.
