@@ -22,8 +22,8 @@ void tw_mark_hoisting(tw_gpu *gpu) {
     int64_t most = tw_min(gpu->target->registers / tw_block_threads(gpu), gpu->target->thread_registers);
     if (roles && roles->attributes.list[TW_CONSUMER_REGISTERS])
         most = roles->attributes.list[TW_CONSUMER_REGISTERS];
-    tw_pressure pressure = tw_find_pressure(gpu, NULL);
-    int peak = tw_peak_registers(gpu, pressure, function->body);
+    tw_live_words live = tw_count_live_words(gpu, NULL);
+    int peak = tw_peak_registers(gpu, live, function->body);
     int producer = roles ? roles->attributes.list[TW_PRODUCER_REGISTERS] : 0;
     bool producer_has_room = !producer || producer >= ROOMY_PRODUCER;
     TW_WALK (op, function->body) {
@@ -32,7 +32,7 @@ void tw_mark_hoisting(tw_gpu *gpu) {
             continue;
         /* A loop of dots that copies for itself has the most addressing, and the kernel's peak often comes after it. */
         bool is_pipelined = tw_contains(op, TW_OP_ASYNC_COPY) && tw_contains(op, TW_OP_MMA);
-        int needed = is_pipelined ? tw_peak_registers(gpu, pressure, op->regions[0]) : peak;
+        int needed = is_pipelined ? tw_peak_registers(gpu, live, op->regions[0]) : peak;
         op->attributes.hoists = tw_is_in_producer(op) ? producer_has_room : needed + SPARE_REGISTERS <= most;
     }
 }

@@ -65,7 +65,7 @@ static int words_of(const tw_gpu *gpu, const tw_value *tile) {
     return (int)tw_max(count * tw_element_bits(tile->type) / 32, 1);
 }
 
-tw_pressure tw_find_pressure(const tw_gpu *gpu, const bool *ignored_or_null) {
+tw_live_words tw_count_live_words(const tw_gpu *gpu, const bool *ignored_or_null) {
     tw_function *function = gpu->function;
     const tw_op *roles = tw_roles_of(function);
     const tw_span *positions = tw_number_ops(function);
@@ -89,18 +89,18 @@ tw_pressure tw_find_pressure(const tw_gpu *gpu, const bool *ignored_or_null) {
     }
     for (int position = 1; position < length; position++)
         changes[position] += changes[position - 1];
-    return (tw_pressure){positions, changes};
+    return (tw_live_words){positions, changes};
 }
 
-int tw_peak_registers(const tw_gpu *gpu, tw_pressure pressure, const tw_region *region) {
-    int most = 0, last = pressure.positions[region->last->id].last;
-    for (int position = region->owner ? pressure.positions[region->owner->id].first : 0; position <= last; position++)
-        most = (int)tw_max(most, pressure.words[position]);
+int tw_peak_registers(const tw_gpu *gpu, tw_live_words live, const tw_region *region) {
+    int most = 0, last = live.positions[region->last->id].last;
+    for (int position = region->owner ? live.positions[region->owner->id].first : 0; position <= last; position++)
+        most = (int)tw_max(most, live.words[position]);
     return (int)tw_min(most + BASE_REGISTERS, gpu->target->thread_registers);
 }
 
 int tw_estimate_registers(const tw_gpu *gpu, const bool *ignored_or_null) {
-    return tw_peak_registers(gpu, tw_find_pressure(gpu, ignored_or_null), gpu->function->body);
+    return tw_peak_registers(gpu, tw_count_live_words(gpu, ignored_or_null), gpu->function->body);
 }
 
 int tw_block_threads(const tw_gpu *gpu) {

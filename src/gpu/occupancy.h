@@ -21,13 +21,13 @@ bool *tw_find_rematerialisable(tw_function *function);
 int tw_estimate_registers(const tw_gpu *gpu, const bool *ignored_or_null);
 
 /* The same guess in two steps, for those who ask about many regions. */
-typedef struct tw_pressure {
+typedef struct tw_live_words {
     const tw_span *positions;
     const int *words; /* of live tile data, by position */
-} tw_pressure;
+} tw_live_words;
 
-tw_pressure tw_find_pressure(const tw_gpu *gpu, const bool *ignored_or_null);
-int tw_peak_registers(const tw_gpu *gpu, tw_pressure pressure, const tw_region *region);
+tw_live_words tw_count_live_words(const tw_gpu *gpu, const bool *ignored_or_null);
+int tw_peak_registers(const tw_gpu *gpu, tw_live_words live, const tw_region *region);
 
 /* All the threads of a block. */
 int tw_block_threads(const tw_gpu *gpu);
