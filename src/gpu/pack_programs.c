@@ -25,10 +25,13 @@ void tw_pack_programs(tw_gpu *gpu) {
     tw_function *function = gpu->function;
     if (function->warps > 1 || gpu->options->is_plain)
         return;
-    TW_WALK (op, function->body)
+    bool has_grid = false;
+    TW_WALK (op, function->body) {
         if (needs_own_block(op))
             return;
-    if (tw_shared_bytes(function) > MOST_SHARED_BYTES || tw_estimate_registers(gpu, NULL) > MOST_REGISTERS)
+        has_grid |= op->opcode == TW_OP_PROGRAM_ID;
+    }
+    if (!has_grid || tw_shared_bytes(function) > MOST_SHARED_BYTES || tw_estimate_registers(gpu, NULL) > MOST_REGISTERS)
         return;
     tw_cursor cursor = tw_cursor_before(function, function->body->first);
     tw_emit_op(&cursor, TW_OP_PACK, NULL, 0, &(tw_attributes){.warps = MOST_PACKED});
