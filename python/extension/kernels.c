@@ -68,12 +68,14 @@ static PyObject *describe_variant(variant_object *self, PyObject *unused) {
     bool succeeded = set_out(&trip, self->owner->device) && tw_variant_describe(self->variant, &info, &trip.error);
     if (!come_back(&trip, succeeded))
         return NULL;
-    const char *entry =
-        self->owner->kernel->options.backend == TW_BACKEND_CUDA ? tw_notes_of(self->variant)->entry : "";
-    return Py_BuildValue("{ss ss si si si si si si sN sN}", "hash", info.hash, "entry", entry, "threads", info.threads,
-                         "shared_bytes", info.shared_bytes, "stages", info.stages, "registers", info.registers,
-                         "local_bytes", info.local_bytes, "thread_limit", info.thread_limit, "module",
-                         PyLong_FromVoidPtr(info.module), "function", PyLong_FromVoidPtr(info.function));
+    bool is_cuda = self->owner->kernel->options.backend == TW_BACKEND_CUDA;
+    const char *entry = is_cuda ? tw_notes_of(self->variant)->entry : "";
+    int most_packed = is_cuda ? tw_notes_of(self->variant)->launch.most_packed : 0;
+    return Py_BuildValue("{ss ss si si si si si si si sN sN}", "hash", info.hash, "entry", entry, "threads",
+                         info.threads, "most_packed", most_packed, "shared_bytes", info.shared_bytes, "stages",
+                         info.stages, "registers", info.registers, "local_bytes", info.local_bytes, "thread_limit",
+                         info.thread_limit, "module", PyLong_FromVoidPtr(info.module), "function",
+                         PyLong_FromVoidPtr(info.function));
 }
 
 static PyObject *export_variant(variant_object *self, PyObject *unused) {

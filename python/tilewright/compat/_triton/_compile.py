@@ -1,8 +1,8 @@
 """`triton.compile`, whose caller may launch the cubin without us, as Inductor's static launcher and AOTInductor do.
 
 So the `asm` and `metadata` of its result always describe a plain kernel. Most kernels lose nothing by being plain, and
-their cubin is left where the static launcher looks for it. For the others, such as one with a `dot`, `run` launches a
-faster form, and the plain one is assembled only if it is asked for.
+their cubin is left where the static launcher looks for it. For the others, such as one with a `dot` or one whose small
+programs can share blocks, `run` launches a faster form, and the plain one is assembled only if it is asked for.
 """
 
 from __future__ import annotations
@@ -23,6 +23,8 @@ from tilewright.errors import OutOfResources, UnsupportedLanguageConstruct
 from tilewright.runtime import _gpu
 from tilewright.runtime._arrays import ANY_DEVICE
 from tilewright.runtime._specialiser import Specialisation
+
+WARP_SIZE = 32
 
 
 class _WithoutCubin(Mapping[str, Any]):
@@ -71,6 +73,20 @@ def _make_plain(made: Specialisation) -> Specialisation:
     return made.changed(is_plain=True)
 
 
+def _inductor_needs_cubin(src: ASTSource) -> bool:
+    """If so, it should time the form that it will launch."""
+    tuner = src.fn.__globals__.get(src.name)  # Inductor's decorator has taken the kernel's name
+    is_strict = getattr(sys.modules.get("torch._inductor.config"), "strict_static_cuda_launcher", False)
+    return bool(is_strict or getattr(tuner, "inductor_meta", {}).get("store_cubin"))
+
+
+def _could_share_blocks(plain: Specialisation, arguments: bytes) -> bool:
+    """A plain kernel with a block for each warp is limited by how fast the GPU starts blocks."""
+    if plain.kernel.variant(arguments).describe()["threads"] > WARP_SIZE:
+        return False
+    return bool(plain.changed(is_plain=False).kernel.variant(arguments).describe()["most_packed"])
+
+
 def _show_plain_form(compiled: CompiledKernel) -> None:
     try:
         plain = _make_plain(compiled._specialisation).variant_for(compiled._arguments)
@@ -117,8 +133,11 @@ def compile(
     calls_extern = made.kernel.calls_extern()
     ptxas = "" if calls_extern else choose_ptxas(arch)
     is_plain = made.kernel.could_be_plain() and not calls_extern and all(map(_is_passed_alike, made.entries))
-    compiled = compiler._finish(src, made.changed(is_plain=is_plain, ptxas=ptxas), arguments)
-    if not is_plain:
+    made = made.changed(is_plain=is_plain, ptxas=ptxas)
+    if is_plain and not _inductor_needs_cubin(src) and _could_share_blocks(made, arguments):
+        made = made.changed(is_plain=False)
+    compiled = compiler._finish(src, made, arguments)
+    if not made.options.is_plain:
         _show_plain_form(compiled)
     elif ptxas:
         _leave_for_static_launcher(compiled)

@@ -17,6 +17,19 @@ def static_launches():
     return absent_gpu.static_launches
 
 
+@pytest.fixture
+def launched_ptx(monkeypatch):
+    """The PTX that `run` launches, for each kernel that has been compiled."""
+    kernels, original = [], triton.compile
+
+    def compile_and_keep(*arguments, **keywords):
+        kernels.append(original(*arguments, **keywords))
+        return kernels[-1]
+
+    monkeypatch.setattr(triton, "compile", compile_and_keep)
+    return lambda: [kernel._stages["ptx"] for kernel in kernels]
+
+
 def check(function, *inputs, reference=None, tolerance=1e-4, **settings):
     got, expected = absent_gpu.compile(function, **settings)(*inputs), (reference or function)(*inputs)
     torch.testing.assert_close(got, expected, atol=tolerance, rtol=tolerance)
@@ -33,6 +46,16 @@ def test_forward_and_backward_go_through_the_static_launcher(static_launches):
     inputs = torch.randn(12, 40, requires_grad=True), torch.randn(40, requires_grad=True)
     check(function, *inputs, dynamic=True, strict_static_cuda_launcher=True)
     assert len(static_launches) >= 3
+
+
+def test_small_programs_share_blocks(static_launches, launched_ptx):
+    check(lambda x: x.half(), torch.randn(1000))
+    assert not static_launches and [".maxntid 256" in ptx for ptx in launched_ptx()] == [True]
+
+
+def test_a_cubin_that_is_to_be_stored_is_the_one_that_is_timed(launched_ptx):
+    check(lambda x: x.bfloat16(), torch.randn(1000), **{"triton.store_cubin": True})
+    assert [".reqntid 32" in ptx for ptx in launched_ptx()] == [True]
 
 
 def test_a_cooperative_reduction(static_launches):
