@@ -47,12 +47,9 @@ static const char *write_module(const tw_gpu *gpu, const tw_ptx *ptx, const tw_c
               output->launch.threads * (int)tw_max(output->launch.most_packed, 1));
     if (output->launch.is_paired)
         tw_append(&text, ".reqnctapercluster 2, 1, 1\n");
-    const tw_op *roles = tw_roles_of(gpu->function);
-    int at_launch = roles ? roles->attributes.list[TW_REGISTERS_AT_LAUNCH] : 0, count = ptx->notes.count;
-    /* The user's limit may be more than each can have of the threads that the block has turned out to need. */
-    int limit = (int)tw_min(gpu->options->register_limit, gpu->target->registers / output->launch.threads & ~7);
-    if (at_launch || limit)
-        tw_append(&text, ".maxnreg %d\n", at_launch ? at_launch : limit);
+    int limit = tw_register_limit(gpu), count = ptx->notes.count;
+    if (limit)
+        tw_append(&text, ".maxnreg %d\n", limit);
     tw_append(&text,
               "{\n\t.reg .pred %%p<%d>;\n\t.reg .b16 %%h<%d>;\n\t.reg .b32 %%r<%d>;\n\t.reg .b64 %%d<%d>;\n%s%s}\n",
               count, count, count, count, ptx->prologue.data ? ptx->prologue.data : "", ptx->body.data);

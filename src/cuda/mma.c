@@ -2,6 +2,7 @@
 #include "gpu/mma.h"
 
 #include "cuda/emitter.h"
+#include "gpu/occupancy.h"
 
 enum {
     WORD_BITS = 32,
@@ -60,7 +61,13 @@ typedef struct factor {
     uint32_t step; /* the index bits of the instructions being printed */
 } factor;
 
-/* Before Hopper, the only instruction for f64 does a quarter of the work: half of the rows, and half of K. */
+/* Hopper's instruction for f64 is refused by ptxas in a kernel that has fewer than 64 registers. */
+static bool has_wide_double_mma(const tw_gpu *gpu) {
+    int limit = tw_register_limit(gpu);
+    return gpu->target->has_wide_double_mma && (!limit || limit >= 64);
+}
+
+/* The older instruction for f64 does a quarter of the work: half of the rows, and half of K. */
 static void multiply_in_quarters(tw_ptx *ptx, const tw_register after[4], const tw_register a[4],
                                  const tw_register b[2], const tw_register before[4]) {
     for (int half = 0; half < 2; half++)
@@ -87,7 +94,7 @@ static void multiply_step(tw_emitter *self, const tw_op *op, const factor *first
             before[word] = *sum;
             after[word] = *sum = tw_new_register(ptx, sums->width);
         }
-        if (left.scalar == TW_F64 && !self->gpu->target->has_wide_double_mma) {
+        if (left.scalar == TW_F64 && !has_wide_double_mma(self->gpu)) {
             multiply_in_quarters(ptx, after, a, b, before);
             continue;
         }

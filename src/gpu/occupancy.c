@@ -108,6 +108,15 @@ int tw_block_threads(const tw_gpu *gpu) {
     return (gpu->function->warps + (roles ? roles->attributes.warps : 0)) << gpu->target->lane_bits;
 }
 
+int tw_register_limit(const tw_gpu *gpu) {
+    const tw_op *roles = tw_roles_of(gpu->function);
+    if (roles && roles->attributes.list[TW_REGISTERS_AT_LAUNCH])
+        return roles->attributes.list[TW_REGISTERS_AT_LAUNCH];
+    /* The user's limit may be more than each can have of the threads that the block has turned out to need. */
+    int most = gpu->target->registers / tw_block_threads(gpu) / REGISTER_GRANULE * REGISTER_GRANULE;
+    return (int)tw_min(gpu->options->register_limit, most);
+}
+
 int tw_blocks_by_registers(const tw_gpu *gpu, int registers) {
     const tw_gpu_target *target = gpu->target;
     int64_t threads = tw_min(target->registers / tw_round_up(registers, REGISTER_GRANULE), target->resident_threads);

@@ -31,6 +31,8 @@ int tw_peak_registers(const tw_gpu *gpu, tw_live_words live, const tw_region *re
 
 /* All the threads of a block. */
 int tw_block_threads(const tw_gpu *gpu);
+/* The most registers that a thread may start with; or 0, if that is left to the assembler. */
+int tw_register_limit(const tw_gpu *gpu);
 int tw_blocks_by_registers(const tw_gpu *gpu, int registers);
 int tw_blocks_by_shared(const tw_gpu *gpu, int bytes);
 /* The most shared memory that each of so many blocks can have. */

@@ -45,6 +45,19 @@ def test_float64_uses_the_tensor_cores_and_keeps_every_digit(target, transposed)
         assert not executed["fma"]
 
 
+@pytest.mark.parametrize("maxnreg", [32, 56, 64])
+def test_float64_is_multiplied_with_few_registers(target, maxnreg):
+    @tilewright.jit
+    def kernel(a, c):
+        tile = tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)
+        tl.store(c + tile, tl.dot(tl.load(a + tile), tl.load(a + tile)))
+
+    a, c = integers(32, 32, dtype=np.float64), np.zeros((32, 32))
+    compiled = target.run(kernel, (1,), a, c, maxnreg=maxnreg)
+    np.testing.assert_array_equal(c, a @ a)
+    assert ("m16n8k8" in compiled.asm["ptx"]) == (maxnreg == 64 and target.architecture >= 90)
+
+
 def test_a_wgmma_runs_on_into_the_next_trip(target):
     trips = 6
     if executed := run_matmul(target, (64, 64, 32 * trips), (64, 64, 32)):
