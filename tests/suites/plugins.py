@@ -70,6 +70,8 @@ class Script(pytest.Item):
         tree = ast.parse(self.path.read_text())
         if limit := self.config.stash.get(SHRINK, None):
             shrink_main(tree, module, limit)
+        driver = importlib.import_module("triton.runtime").driver
+        self.addfinalizer(functools.partial(driver.set_active, driver.active))  # some tutorials leave the CPU's active
         with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(io.StringIO()) as output:
             patch.setattr(sys, "argv", [str(self.path)])
             patch.setitem(sys.modules, "__main__", module)

@@ -63,6 +63,21 @@ def test_crashes_and_hangs_cost_one_test_each(run):
     assert done.returncode == 1
 
 
+def test_a_script_does_not_choose_the_driver_of_the_next(tmp_path):
+    script = """
+        import sys, triton
+        driver = triton.runtime.driver
+        assert driver.active is vars(sys).setdefault("first_driver", driver.active)
+        driver.set_active_to_cpu()
+    """
+    (tmp_path / "python/tutorials").mkdir(parents=True)
+    for name in "01-one.py", "02-other.py":
+        (tmp_path / "python/tutorials" / name).write_text(textwrap.dedent(script))
+    command = [sys.executable, "-m", "tests.suites", "triton-tutorials", tmp_path, "--out", tmp_path / "out"]
+    done = subprocess.run([*command, "--jobs", "1"], cwd=ROOT, capture_output=True, text=True)
+    assert "2 passed, of 2" in done.stdout, done.stdout + done.stderr
+
+
 def test_a_later_run_resumes_and_triton_is_asked_about_failures(run):
     source = """
         def test_passes(): pass
