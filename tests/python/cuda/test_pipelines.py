@@ -366,6 +366,7 @@ def test_one_warpgroup_is_crowded_only_while_that_leaves_room_for_two_blocks(tar
     assert f"warps={warps} {{" in compiled.asm["ttgir"].partition("\n  %")[0]
 
 
+@pytest.mark.architectures(90)
 @pytest.mark.parametrize("draws", [False, True])
 def test_a_loop_that_is_mostly_arithmetic_gets_no_producer(target, draws):
     @tilewright.jit

@@ -52,6 +52,7 @@ def test_blocks_take_a_few_programs_each_if_some_leave_early(target, programs):
         assert executed["blocks"] == 5 if programs == 5 else 8 < executed["blocks"] < programs
 
 
+@pytest.mark.architectures(90)
 def test_persistent_blocks_refuse_more_programs_than_they_can_count(target):
     @tilewright.jit
     def kernel(a, c):

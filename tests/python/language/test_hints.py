@@ -122,6 +122,7 @@ def test_true_runs_in_a_gather_make_it_wide(target):
 # ---- assume ----
 
 
+@pytest.mark.architectures(90)  # whose atomics take vectors
 @pytest.mark.parametrize("is_assumed", [False, True])
 def test_an_assumed_multiple_makes_an_access_wide(target, is_assumed):
     @tw.jit
