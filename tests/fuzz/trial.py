@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import faulthandler
 import math
 import multiprocessing
 import os
@@ -152,6 +153,7 @@ def find_emulator():
 
 def serve(connection, settings, folder):
     target = settings.target
+    faulthandler.enable()  # so that a crash shows which call it was in
     os.environ.update(TILEWRIGHT_CACHE_DIR=folder, CUDA_CACHE_DISABLE="1")
     warnings.filterwarnings("ignore", ".* runs with num_stages")
     with contextlib.ExitStack() as stack:
