@@ -63,6 +63,19 @@ def test_crashes_and_hangs_cost_one_test_each(run):
     assert done.returncode == 1
 
 
+def test_a_test_does_not_choose_the_default_device_of_the_next(run):
+    pytest.importorskip("torch")
+    source = """
+        import torch
+
+        @pytest.mark.parametrize("turn", [1, 2])
+        def test_sets(turn):
+            assert torch.empty(1).is_cpu
+            torch.set_default_device("meta")
+    """
+    assert outcomes(run(source)[1]) == {"sets[1]": "passed", "sets[2]": "passed"}
+
+
 def test_a_script_does_not_choose_the_driver_of_the_next(tmp_path):
     script = """
         import sys, triton

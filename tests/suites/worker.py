@@ -1,5 +1,6 @@
 """A worker process: a pytest session that collects the sample, and then runs whichever test it is sent."""
 
+import contextlib
 import ctypes
 import gc
 import importlib
@@ -33,6 +34,16 @@ def set_triton_variables(values):
     for name in triton_variables():
         del os.environ[name]
     os.environ.update(values)
+
+
+@contextlib.contextmanager
+def default_device_kept():
+    """A test that left it changed would give later ones other random inputs, from the same seeds."""
+    torch = sys.modules.get("torch")
+    before = torch and torch.get_default_device()
+    yield
+    if torch and torch.get_default_device() != before:
+        torch.set_default_device(None if before.type == "cpu" else before)
 
 
 def gpu_fault():
@@ -98,7 +109,8 @@ class Session:
         self.reports.clear()
         self.launches = 0
         set_triton_variables(self.variables.get(item.path, triton_variables()))
-        item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
+        with default_device_kept():
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
         for name in ("last_exc", "last_value", "last_traceback"):  # pytest's hold on a failed test's tensors
             vars(sys).pop(name, None)
         worst = max(self.reports, key=lambda report: (report.failed, report.skipped))
