@@ -69,3 +69,23 @@ def test_workers_compile_and_a_second_run_is_warm(run_on, device):
     assert outcome(workers=2) == {"built here": 0, "graphs from the cache": 0}
     if IS_LONG or device == "cuda":
         assert outcome(workers=1)["graphs from the cache"] == 1
+
+
+TRIAL_LENGTHS = """
+import torch
+from torch._inductor.runtime.benchmarking import benchmarker
+
+if hasattr(torch._inductor.config, "inductor_default_autotune_rep"):
+    benchmarker.benchmark_cpu = lambda function, warmup, rep: print(warmup, rep)
+    benchmarker.benchmark(lambda: None, device="cpu")
+"""
+
+
+@pytest.mark.parametrize(
+    ("settings", "lengths"), [({}, "5 20"), ({"TORCHINDUCTOR_DEFAULT_AUTOTUNE_REP": "100"}, "5 100")]
+)
+def test_tuning_trials_on_the_cpu_are_short_unless_the_user_sets_them(run, settings, lengths):
+    printed = run("trials.py", files={"trials.py": TRIAL_LENGTHS}, **settings).stdout.strip()
+    if not printed:
+        pytest.skip("this PyTorch has no setting for the length of a trial")
+    assert printed == lengths

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import os
 import sys
 import warnings
 from typing import Any
@@ -18,6 +19,9 @@ from tilewright.compat._imports import after_import
 from tilewright.compat._torch import device_module, operators, placement, pretence, tensors
 
 _ON_GPU = {"device": torch.device("cuda", 0), "is_cuda": True, "is_cpu": False}
+# Inductor spends 125 ms on each of a reduction's six candidates, which can be a third of a first step. On the CPU the
+# poor ones are far behind, and a shorter trial finds that out as well.
+_TRIAL_MILLISECONDS = {"inductor_default_autotune_warmup": 5, "inductor_default_autotune_rep": 20}
 
 
 def _choose_triton() -> None:
@@ -27,6 +31,9 @@ def _choose_triton() -> None:
     # Inductor cannot put its C++ templates among Triton kernels, and its Triton templates are written for GPUs.
     config.max_autotune_gemm_backends = config.max_autotune_conv_backends = "ATEN"
     config.benchmark_epilogue_fusion = False  # the code that it writes for that, on the CPU, does not parse
+    for name, milliseconds in _TRIAL_MILLISECONDS.items():
+        if hasattr(config, name) and f"TORCH{name.upper()}" not in os.environ:
+            setattr(config, name, milliseconds)
 
 
 def _leave_flex_attention_to_cpp() -> None:
