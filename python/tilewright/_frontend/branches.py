@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .assignments import Assigner
+from .expressions import bound_flag
 from .logic import decide
 from .structure import ANYTHING, Join, Mismatch, Undefined, end_if
 from .values import tensor
@@ -102,7 +103,19 @@ class Brancher(Assigner):
         else:
             (taken if condition else otherwise)()
 
+    def _keep_one_sided(self, names: dict[str, Any], other_names: dict[str, Any]) -> None:
+        """Let a kept name that only `names` has pass the `if`, with any value on the other side."""
+        for name in [name for name in names if name not in other_names and self.is_kept(name)]:
+            other_names[name] = ANYTHING
+            if self.compilation.debug:
+                self.perhaps_unbound.add(name)
+                names.setdefault(bound_flag(name), True)
+                other_names[bound_flag(name)] = False
+
     def _merge(self, names: dict[str, Any], path: Path, other_names: dict[str, Any], other_path: Path) -> None:
+        if self.compilation.kept_names:
+            self._keep_one_sided(names, other_names)
+            self._keep_one_sided(other_names, names)
         taken, otherwise = list(vars(path).values()), list(vars(other_path).values())
         join = Join(converts=True)
         templates = [join.unify(*pair) for pair in zip(taken, otherwise, strict=True)]

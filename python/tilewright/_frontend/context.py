@@ -21,6 +21,9 @@ class WalkAgain(BaseException):
     Most names that are first bound in a loop, or whose types differ where paths meet, are temporaries that nothing
     reads again, so the first walk drops them all. A thorough walk keeps those that it can, and the passes remove the
     ones that are not read.
+
+    A name that only one branch binds is still dropped, so that reading it is an error. If a loop then binds it and it
+    is read afterwards, it joins `kept_names` for one more walk: with no trips, the loop must leave the branch's value.
     """
 
 
@@ -34,6 +37,7 @@ class Compilation:
     hardware: str | None  # the chip whose restrictions the dialect diagnoses
     guards: Guards
     is_thorough: bool  # see WalkAgain
+    kept_names: set[tuple[object, str]]  # likewise; each is paired with its function's definition
     walker: Any = None  # of the function that is being walked
     depth: int = 1  # how many functions are being walked, the kernel among them
     position: tuple[bytes, int, int] = (b"", 0, 0)  # the file, line and column of the ops being built

@@ -110,6 +110,7 @@ class Evaluator:
         self._lambda_depth = 0  # how many of those end with the innermost lambda's
         self._is_frozen = False
         self.loop_variables: set[str] = set()  # the names that finished loops assign
+        self.rebound_by_loops: set[str] = set()  # those that were `Undefined` before such a loop
         self.outer_names: set[str] = set()  # those that have been read as globals or builtins
         self.perhaps_unbound: set[str] = set()  # those that have a `bound_flag`
         self.last_called: Any = None
@@ -205,6 +206,9 @@ class Evaluator:
             if value is _MISSING and not self.compilation.is_thorough:
                 raise WalkAgain
         if type(value) is Undefined:
+            if self.compilation.is_thorough and node.id in self.rebound_by_loops and not self.is_kept(node.id):
+                self.compilation.kept_names.add((self.function.definition, node.id))
+                raise WalkAgain
             raise NameError(value.reason) if self.compilation.is_thorough else WalkAgain
         if value is _MISSING:
             return self._outer_variable(node.id)
@@ -214,6 +218,9 @@ class Evaluator:
                 self.locate(node)
                 device_assert(is_bound, f"'{node.id}' is read, but no trip of its loop has assigned it")
         return value
+
+    def is_kept(self, name: str) -> bool:
+        return (self.function.definition, name) in self.compilation.kept_names
 
     def _outer_variable(self, name: str) -> Any:
         self.outer_names.add(name)

@@ -52,10 +52,12 @@ def build_kernel(
     selected.
     """
     dialect = kernel._dialect or dialect or dialects.selected
+    build = functools.partial(_build, kernel, arguments, options, guards, dialect, kept_names=set())
     try:
-        return _build(kernel, arguments, options, guards, dialect, is_thorough=False) or _build(
-            kernel, arguments, options, guards, dialect, is_thorough=True
-        )
+        built = build(is_thorough=False)
+        while built is None:
+            built = build(is_thorough=True)
+        return built
     except CompilationError as error:
         hide_our_frames(error)
         raise error
@@ -87,11 +89,14 @@ def _build(
     guards: Guards,
     dialect: dialects.Dialect,
     is_thorough: bool,
+    kept_names: set[tuple[object, str]],
 ) -> Any:
     """None if the kernel must be walked again."""
     builder, inline = Builder(kernel.__name__, tensor), functools.partial(_inline, dialect)
     debug = bool(options.debug)
-    compilation = Compilation(builder, options, kernel, inline, debug, dialect.hardware, guards, is_thorough)
+    compilation = Compilation(
+        builder, options, kernel, inline, debug, dialect.hardware, guards, is_thorough, kept_names
+    )
     token = active.set(compilation)
     try:
         walker = compilation.walker = dialect.walker(compilation, kernel)

@@ -209,6 +209,48 @@ def names_outlive_their_loops(a, b):
 
 
 @case
+def two_branches_loop_over_one_name(a, b):
+    total = 0
+    if a > 0:
+        for i in range(a):
+            last = i * i
+        total += last + i
+    if b > 0:
+        for i in range(b):
+            last = 7 * i
+        total += 100 * (last + i)
+    for _ in tl.static_range(2):
+        if a > b:
+            left = a - b
+            while left > 0:
+                seen, left = left + total, left - 2
+            total += seen
+    return total
+
+
+@case
+def a_loop_with_no_trips_leaves_what_a_branch_bound(a, b):
+    if a > 0:
+        x = a
+    elif b <= 0:
+        x = 50
+    for i in range(b):
+        x = 1000 + i
+        if i == 2:
+            break
+    return x
+
+
+@case
+def a_loop_binds_a_deleted_name(a, b):
+    x = a
+    del x
+    for i in range(b * b + 1):
+        x = a + i
+    return x
+
+
+@case
 def operands_of_and_and_or(a, b):
     return (a or 8) + 10 * (a and 5) + 100 * (0 or b or 3) + 1000 * ((a > 2 and 4) or 7)
 

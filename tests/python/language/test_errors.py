@@ -69,6 +69,7 @@ MISTAKES = [
     ("d = $tl.make_tensor_descriptor(p, (n, n), (1, n), (8, 8))", "last stride"),
     ("$if x > 0: pass", "more than one value is ambiguous"),
     ("if n > 0: y = 1\nz = $y", "only one branch assigns it"),
+    ("if n > 0: y = 1\nfor i in range(n): y = $y + 1\nz = y", "only one branch assigns it"),
     ("if n > 0: x = i[:4]\nz = $x", "Mismatched type for x"),
     ("y = 300\nif n > 0: y = i.to(tl.int8)\nz = $y", "300 does not fit int8"),
     ("y = -1\nfor k in range(n): y = i.to(tl.uint64)\nz = $y", "-1 does not fit uint64"),

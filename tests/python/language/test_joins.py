@@ -185,6 +185,22 @@ def test_debug_mode_stops_at_a_name_that_no_trip_bound(evaluate, kind):
 
 
 @pytest.mark.targets("cpu")
+def test_debug_mode_stops_where_neither_a_branch_nor_a_trip_has_bound_a_name(evaluate):
+    @tw.jit
+    def function(c, trips):
+        if c > 0:
+            last = 3
+        for _ in range(trips):
+            last = 7
+        return last
+
+    assert evaluate(function, np.int32(1), np.int32(0), debug=True) == 3
+    assert evaluate(function, np.int32(0), np.int32(1), debug=True) == 7
+    with pytest.raises(ExecutionError, match="'last' is read, but no trip"):
+        evaluate(function, np.int32(0), np.int32(0), debug=True)
+
+
+@pytest.mark.targets("cpu")
 def test_static_print_speaks_once(evaluate, capsys):
     @tw.jit
     def function(x, trips):
