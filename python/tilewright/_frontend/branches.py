@@ -107,6 +107,7 @@ class Brancher(Assigner):
         """Let a kept name that only `names` has pass the `if`, with any value on the other side."""
         for name in [name for name in names if name not in other_names and self.is_kept(name)]:
             other_names[name] = ANYTHING
+            self.partly_bound.add(name)
             if self.compilation.debug:
                 self.perhaps_unbound.add(name)
                 names.setdefault(bound_flag(name), True)

@@ -186,13 +186,20 @@ class Carried:
             )
 
     def keep_alive(
-        self, before: dict[str, Any], after: dict[str, Any], mentions: collections.Counter[str], outer: set[str]
+        self,
+        before: dict[str, Any],
+        after: dict[str, Any],
+        mentions: collections.Counter[str],
+        outer: set[str],
+        partly_bound: set[str],
     ) -> bool:
         """Carry out of the loop the names that it binds and that the rest of the function, which has `mentions`, may
-        read; but not those that have meant an `outer` variable. Returns whether there are new ones."""
+        read; but not those that have meant an `outer` variable. Carry the `partly_bound` ones too: where an inner
+        loop takes no trips, they hold what this loop's last trip left. Returns whether there are new ones."""
         earlier = dict(self.templates)
         for name in self._usage.assigned:
-            if name not in after or name in outer or mentions[name] == self._usage.mentions[name]:
+            is_needed = name in partly_bound or mentions[name] != self._usage.mentions[name]
+            if name not in after or name in outer or not is_needed:
                 continue
             value = after[name]
             if name not in self.templates:

@@ -111,6 +111,7 @@ class Evaluator:
         self._is_frozen = False
         self.loop_variables: set[str] = set()  # the names that finished loops assign
         self.rebound_by_loops: set[str] = set()  # those that were `Undefined` before such a loop
+        self.partly_bound: set[str] = set()  # those that such a loop or an `if` has left unbound on some path
         self.outer_names: set[str] = set()  # those that have been read as globals or builtins
         self.perhaps_unbound: set[str] = set()  # those that have a `bound_flag`
         self.last_called: Any = None

@@ -85,13 +85,8 @@ class Looper(Brancher):
         finally:
             compilation.walks = outer_walks
             self.loop_variables.update(Usage.of(node).assigned.keys() - self.outer_names)
+            self.partly_bound.update(carried.first_bound)
             self.rebound_by_loops.update(name for name, value in carried.initial.items() if type(value) is Undefined)
-
-    def _forget_deleted(self, node: Loop) -> None:
-        """So that the loop carries out a deleted name as it does one that was never bound."""
-        for name in filter(self.is_kept, Usage.of(node).assigned):
-            if type(value := self.names.get(name)) is Undefined and value.is_deleted:
-                del self.names[name]
 
     def _enter(self, outer: dict[str, Any], carried: Carried, arguments: Iterable[tensor]) -> dict[str, Any]:
         before = carried.enter(list(arguments))
@@ -103,7 +98,7 @@ class Looper(Brancher):
     def _learn(self, carried: Carried, before: dict[str, Any]) -> bool:
         changed = carried.learn(before, self.names, self.list_holders)
         if self.compilation.is_thorough:
-            changed |= carried.keep_alive(before, self.names, self._mentions, self.outer_names)
+            changed |= carried.keep_alive(before, self.names, self._mentions, self.outer_names, self.partly_bound)
         return changed
 
     # ---- `for` ----
@@ -111,7 +106,6 @@ class Looper(Brancher):
     def run_for(self, node: ast.For, loop: RunTimeRange) -> None:
         if not isinstance(node.target, ast.Name):
             raise TypeError("the index of a range must be a single name")
-        self._forget_deleted(node)
         target, outer = node.target.id, self.names
         if not self.compilation.is_thorough or self._mentions[target] == Usage.of(node).mentions[target]:
             outer[target] = Undefined(f"'{target}' is not defined after the run-time loop that it is the index of")
@@ -170,7 +164,6 @@ class Looper(Brancher):
     # ---- `while` ----
 
     def run_while(self, node: ast.While) -> None:
-        self._forget_deleted(node)
         if _assigns(node.test):
             return self._repeat_while(node, True, lambda: True, lambda: self._test_and_run(node), LoopOptions())
 

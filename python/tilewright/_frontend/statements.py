@@ -98,7 +98,7 @@ class Walker(Looper):
     def _run_Delete(self, node: ast.Delete) -> None:
         for target in node.targets:
             if isinstance(target, ast.Name):
-                self.names[target.id] = Undefined(f"'{target.id}' is not defined after `del`", is_deleted=True)
+                self.names[target.id] = Undefined(f"'{target.id}' is not defined after `del`")
             elif isinstance(target, ast.Subscript) and type(items := self.evaluate(target.value)) is List:
                 self.list_method(items, "__delitem__")(self.evaluate(target.slice))
             else:

@@ -34,9 +34,8 @@ class Mismatch(Exception):
 class Undefined:
     """What a name holds when its value depends on the path taken. Reading it is an error, for `reason`."""
 
-    def __init__(self, reason: str, sample: Any = ANYTHING, is_deleted: bool = False) -> None:
+    def __init__(self, reason: str, sample: Any = ANYTHING) -> None:
         self.reason = reason
-        self.is_deleted = is_deleted
         self.sample = sample  # its value on the path that assigns it, if only one does
 
 

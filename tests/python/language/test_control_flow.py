@@ -242,12 +242,20 @@ def a_loop_with_no_trips_leaves_what_a_branch_bound(a, b):
 
 
 @case
-def a_loop_binds_a_deleted_name(a, b):
-    x = a
-    del x
-    for i in range(b * b + 1):
-        x = a + i
-    return x
+def an_inner_loop_with_no_trips_leaves_what_an_earlier_one_bound(a, b):
+    total = 0
+    for row in range(3):
+        for k in range(2 - row):
+            last = a + k
+        left = 1 - row
+        while left > 0:
+            seen, left = b + 5, left - 1
+        if row == 0:
+            either = a - b
+        for k in range(b - row):
+            either = k
+        total = 7 * total + last + 3 * seen + either
+    return total
 
 
 @case

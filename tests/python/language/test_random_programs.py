@@ -1,5 +1,6 @@
 """Random nests of branches, loops and jumps, against Python. `TILEWRIGHT_PROGRAM_BATCHES=500` runs many more."""
 
+import contextlib
 import itertools
 import os
 import random
@@ -66,6 +67,26 @@ class Writer:
         return "\n".join([f"def {name}(a, b):", start, *self.block(0, []), end])
 
 
+class LateBinder(Writer):
+    """Also binds new names in branches and in loops that may take no trips, and reads them after such loops."""
+
+    def statement(self, depth, indices):
+        kind, index = self.random.choice(["branch", "loop", "nest", "other", "other", "other"]), f"i{depth}"
+        if kind == "branch":
+            return [f"if {self.condition(indices)}:", f"    late = {self.value(indices)}"]
+        if kind == "other":
+            return super().statement(depth, indices)
+        trips = f"(unknown + {'row' if kind == 'nest' else self.value(indices)}) & 1"
+        headers = [[f"for {index} in range({trips}):"], [f"{index} = {trips}", f"while {index}:", f"    {index} -= 1"]]
+        name = self.random.choice(["late", f"late{self.random.randrange(1000)}"])
+        loop = [*self.random.choice(headers), f"    {name} = {self.value(indices)}", f"c = (3 * c + {name}) & 15"]
+        return loop if kind == "loop" else ["for row in range(3):", *(f"    {line}" for line in loop)]
+
+    def function(self, name):
+        # No statement assigns `unknown`, so the compiler cannot find that a loop takes no trips.
+        return super().function(name).replace(":\n", ":\n    unknown = a + b\n", 1)
+
+
 @tw.jit
 def tabulate(functions: tl.constexpr, out):
     a, b = tl.program_id(0), tl.program_id(1)
@@ -74,13 +95,19 @@ def tabulate(functions: tl.constexpr, out):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TILEWRIGHT_PROGRAM_BATCHES", "6"))))
-def test_random_programs(target, tmp_path, seed):
-    writer, path = Writer(seed), tmp_path / "programs.py"
+@pytest.mark.parametrize("kind", [Writer, LateBinder])
+def test_random_programs(target, tmp_path, kind, seed):
+    writer, path = kind(seed), tmp_path / "programs.py"
     texts = [writer.function(f"f{number}") for number in range(BATCH)]
     path.write_text("".join(texts))
     module = runpy.run_path(str(path))
     functions = [module[f"f{number}"] for number in range(BATCH)]
     out = np.zeros((25, BATCH), np.int32)
     target.run(tabulate, (5, 5), tuple(map(tw.jit, functions)), out)
+    compared = 0
     for text, function, results in zip(texts, functions, out.T, strict=True):
-        assert results.tolist() == [function(a, b) for a, b in itertools.product(range(5), repeat=2)], text
+        for result, arguments in zip(results, itertools.product(range(5), repeat=2), strict=True):
+            with contextlib.suppress(UnboundLocalError):  # then the kernel's value is unspecified
+                assert result == function(*arguments), (arguments, text)
+                compared += 1
+    assert compared > out.size // 4
