@@ -110,4 +110,4 @@ def test_random_programs(target, tmp_path, kind, seed):
             with contextlib.suppress(UnboundLocalError):  # then the kernel's value is unspecified
                 assert result == function(*arguments), (arguments, text)
                 compared += 1
-    assert compared > out.size // 4
+    assert compared > out.size // 4 if kind is LateBinder else compared == out.size
