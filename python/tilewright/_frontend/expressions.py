@@ -207,10 +207,12 @@ class Evaluator:
             if value is _MISSING and not self.compilation.is_thorough:
                 raise WalkAgain
         if type(value) is Undefined:
-            if self.compilation.is_thorough and node.id in self.rebound_by_loops and not self.is_kept(node.id):
+            if not self.compilation.is_thorough:
+                raise WalkAgain
+            if node.id in self.rebound_by_loops and not self.is_kept(node.id):
                 self.compilation.kept_names.add((self.function.definition, node.id))
                 raise WalkAgain
-            raise NameError(value.reason) if self.compilation.is_thorough else WalkAgain
+            raise NameError(value.reason)
         if value is _MISSING:
             return self._outer_variable(node.id)
         if node.id in self.perhaps_unbound and value is self.names.get(node.id):
