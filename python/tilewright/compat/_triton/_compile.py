@@ -24,8 +24,6 @@ from tilewright.runtime import _gpu
 from tilewright.runtime._arrays import ANY_DEVICE
 from tilewright.runtime._specialiser import Specialisation
 
-WARP_SIZE = 32
-
 
 class _WithoutCubin(Mapping[str, Any]):
     """The stages of a kernel that only Tilewright can launch."""
@@ -80,11 +78,12 @@ def _inductor_needs_cubin(src: ASTSource) -> bool:
     return bool(is_strict or getattr(tuner, "inductor_meta", {}).get("store_cubin"))
 
 
-def _could_share_blocks(plain: Specialisation, arguments: bytes) -> bool:
-    """A plain kernel with a block for each warp is limited by how fast the GPU starts blocks."""
-    if plain.kernel.variant(arguments).describe()["threads"] > WARP_SIZE:
-        return False
-    return bool(plain.changed(is_plain=False).kernel.variant(arguments).describe()["most_packed"])
+def _packed_form(plain: Specialisation, arguments: bytes, warp_size: int) -> Specialisation | None:
+    """A plain kernel with a block for each warp is limited by how fast the GPU starts blocks. This form shares them."""
+    if plain.kernel.variant(arguments).describe()["threads"] > warp_size:
+        return None
+    packed = plain.changed(is_plain=False)
+    return packed if packed.kernel.variant(arguments).describe()["most_packed"] else None
 
 
 def _show_plain_form(compiled: CompiledKernel) -> None:
@@ -134,8 +133,8 @@ def compile(
     ptxas = "" if calls_extern else choose_ptxas(arch)
     is_plain = made.kernel.could_be_plain() and not calls_extern and all(map(_is_passed_alike, made.entries))
     made = made.changed(is_plain=is_plain, ptxas=ptxas)
-    if is_plain and not _inductor_needs_cubin(src) and _could_share_blocks(made, arguments):
-        made = made.changed(is_plain=False)
+    if is_plain and not _inductor_needs_cubin(src):
+        made = _packed_form(made, arguments, target.warp_size) or made
     compiled = compiler._finish(src, made, arguments)
     if not made.options.is_plain:
         _show_plain_form(compiled)
