@@ -103,9 +103,17 @@ class Brancher(Assigner):
         else:
             (taken if condition else otherwise)()
 
-    def _keep_one_sided(self, names: dict[str, Any], other_names: dict[str, Any]) -> None:
-        """Let a kept name that only `names` has pass the `if`, with any value on the other side."""
-        for name in [name for name in names if name not in other_names and self.is_kept(name)]:
+    def _keep_one_sided(self, names: dict[str, Any], path: Path, other_names: dict[str, Any], other_path: Path) -> None:
+        """A name that only `names` has passes the `if`, with any value on the other side, if it is a kept name or if
+        that side has jumped past its assignment."""
+        is_skipped = path.live is not False and other_path.live is False and other_path.running is not False
+        for name in [name for name in names if name not in other_names and name.isidentifier()]:
+            if not is_skipped and not self.is_kept(name):
+                continue
+            if path.running is False:  # no path that goes on has bound it
+                del names[name]
+                names.pop(bound_flag(name), None)
+                continue
             other_names[name] = ANYTHING
             self.partly_bound.add(name)
             if self.compilation.debug:
@@ -114,9 +122,8 @@ class Brancher(Assigner):
                 other_names[bound_flag(name)] = False
 
     def _merge(self, names: dict[str, Any], path: Path, other_names: dict[str, Any], other_path: Path) -> None:
-        if self.compilation.kept_names:
-            self._keep_one_sided(names, other_names)
-            self._keep_one_sided(other_names, names)
+        self._keep_one_sided(names, path, other_names, other_path)
+        self._keep_one_sided(other_names, other_path, names, path)
         taken, otherwise = list(vars(path).values()), list(vars(other_path).values())
         join = Join(converts=True)
         templates = [join.unify(*pair) for pair in zip(taken, otherwise, strict=True)]

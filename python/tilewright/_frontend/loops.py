@@ -11,6 +11,7 @@ from typing import Any
 
 from .branches import Brancher, Flag, Path
 from .carrying import Carried, Loop, Usage, count_mentions
+from .context import WalkAgain
 from .conversions import to_tensor
 from .dtypes import int1
 from .expressions import bound_flag
@@ -49,11 +50,16 @@ class Looper(Brancher):
             self.bind(node.target, unwrap(item))
             self.run(node.body)
 
+        assigned = Usage.of(node).assigned
+        self.rebound_by_loops.update(name for name in assigned if type(self.names.get(name)) is Undefined)
         for item in unrolled(items):
             path = self.path
             if path.looping is False:
                 break
             self.when(path.looping, functools.partial(trip, item), Path(False, False, path.running, path.result))
+            # Where a jump has skipped a name's assignment, it holds what another loop left, which this walk drops.
+            if not self.compilation.is_thorough and not self.partly_bound.isdisjoint(assigned):
+                raise WalkAgain
         running = self.path.running
         self.path = Path(running, running, running, self.path.result)
 

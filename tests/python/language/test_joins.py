@@ -201,6 +201,90 @@ def test_debug_mode_stops_where_neither_a_branch_nor_a_trip_has_bound_a_name(eva
 
 
 @pytest.mark.targets("cpu")
+@pytest.mark.parametrize("jump", ["break", "continue"])
+def test_debug_mode_stops_where_every_unrolled_trip_has_jumped_past_a_name(evaluate, jump):
+    @tw.jit
+    def function(trips):
+        for k in tl.static_range(3):
+            if k >= trips:
+                if jump == "break":
+                    break
+                continue
+            last = 7 + k
+        return last
+
+    assert [evaluate(function, np.int32(trips), debug=True) for trips in (1, 2, 3)] == [7, 8, 9]
+    with pytest.raises(ExecutionError, match="'last' is read, but no trip"):
+        evaluate(function, np.int32(0), debug=True)
+
+
+@pytest.mark.parametrize("debug", [False, True])
+def test_an_unrolled_loop_that_jumps_leaves_what_one_branch_bound(evaluate, debug):
+    @tw.jit
+    def function(c, trips):
+        if c > 0:
+            last = 3
+        for k in tl.static_range(3):
+            if k >= trips:
+                break
+            last = 7 + k
+        return last
+
+    inputs = [(1, 0), (1, 2), (0, 1)]
+    assert [evaluate(function, *np.int32(pair), debug=debug) for pair in inputs] == [3, 8, 7]
+
+
+@pytest.mark.parametrize("debug", [False, True])
+@pytest.mark.parametrize("jump", ["break", "continue"])
+def test_a_name_that_unrolled_trips_jump_past_keeps_the_value_from_an_outer_trip(evaluate, jump, debug):
+    @tw.jit
+    def function(rows):
+        sum_of_lasts = 0
+        for row in range(rows):
+            for k in tl.static_range(2):
+                if row > 0:
+                    if jump == "break":
+                        break
+                    continue
+                last = 7 + k
+            sum_of_lasts += last
+        return sum_of_lasts
+
+    assert evaluate(function, np.int32(3), debug=debug) == 24
+
+
+def test_a_name_that_unrolled_trips_jump_past_keeps_the_value_from_an_earlier_loop(evaluate):
+    @tw.jit
+    def function(trips):
+        for k in range(trips):
+            last = 5 + k
+        for k in tl.static_range(2):
+            if trips > 0:
+                break
+            last = k
+        return last
+
+    assert [evaluate(function, np.int32(trips)) for trips in (0, 3)] == [1, 7]
+
+
+def test_a_loop_binds_a_name_that_a_branch_bound_before_it_returned(evaluate):
+    @tw.jit
+    def function(c, trips):
+        if c > 0:  # noqa: SIM102
+            if c > 1:
+                if c > 2:
+                    last = 2
+                    return last
+                return 1
+        for _ in range(trips):
+            last = 7
+        return last
+
+    inputs = [(3, 0), (2, 0), (1, 1), (0, 1)]
+    assert [evaluate(function, *np.int32(pair)) for pair in inputs] == [2, 1, 7, 7]
+
+
+@pytest.mark.targets("cpu")
 def test_static_print_speaks_once(evaluate, capsys):
     @tw.jit
     def function(x, trips):

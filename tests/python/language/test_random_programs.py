@@ -68,7 +68,7 @@ class Writer:
 
 
 class LateBinder(Writer):
-    """Also binds new names in branches and in loops that may take no trips, and reads them after such loops."""
+    """Also binds new names in branches, and in loops whose trips may all miss them, and reads them after such loops."""
 
     def statement(self, depth, indices):
         kind, index = self.random.choice(["branch", "loop", "nest", "other", "other", "other"]), f"i{depth}"
@@ -78,6 +78,8 @@ class LateBinder(Writer):
             return super().statement(depth, indices)
         trips = f"(unknown + {'row' if kind == 'nest' else self.value(indices)}) & 1"
         headers = [[f"for {index} in range({trips}):"], [f"{index} = {trips}", f"while {index}:", f"    {index} -= 1"]]
+        jump = f"    if {trips}: {self.random.choice(['break', 'continue'])}"
+        headers += [[f"for {index} in {items}:", jump] for items in ("(0, 1)", "range(2)")]
         name = self.random.choice(["late", f"late{self.random.randrange(1000)}"])
         loop = [*self.random.choice(headers), f"    {name} = {self.value(indices)}", f"c = (3 * c + {name}) & 15"]
         return loop if kind == "loop" else ["for row in range(3):", *(f"    {line}" for line in loop)]
