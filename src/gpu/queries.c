@@ -35,13 +35,6 @@ tw_threads tw_threads_at(const tw_gpu *gpu, const tw_op *op) {
     return roles ? (tw_threads){lane_bits, lane_bits + tw_log2(roles->attributes.warps)} : tw_consumer_threads(gpu);
 }
 
-tw_op *tw_enclosing_loop(const tw_op *op) {
-    tw_op *owner = op->parent->owner;
-    while (owner && (!tw_is_loop(owner) || owner->attributes.trips != TW_TRIPS_ORDINARY))
-        owner = owner->parent->owner;
-    return owner;
-}
-
 tw_op *tw_ancestor_in(const tw_region *region, tw_op *op) {
     while (op->parent != region)
         op = op->parent->owner;

@@ -30,8 +30,6 @@ bool tw_is_in_producer(const tw_op *op);
 /* The threads that run `op`. */
 tw_threads tw_threads_at(const tw_gpu *gpu, const tw_op *op);
 tw_threads tw_consumer_threads(const tw_gpu *gpu);
-/* The innermost loop around `op` that the user wrote, or NULL. */
-tw_op *tw_enclosing_loop(const tw_op *op);
 /* `op` or the op around it that stands directly in `region`. */
 tw_op *tw_ancestor_in(const tw_region *region, tw_op *op);
 /* Whether `op` lies in a combiner or a map's function. */

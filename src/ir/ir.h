@@ -242,6 +242,8 @@ bool tw_region_encloses(const tw_region *outer, const tw_region *region);
 /* Whether `op` lies in a region of `ancestor`, at any depth. */
 bool tw_op_is_inside(const tw_op *op, const tw_op *ancestor);
 bool tw_value_is_inside(const tw_value *value, const tw_op *ancestor);
+/* The innermost loop around `op` that the user wrote, or NULL. */
+tw_op *tw_enclosing_loop(const tw_op *op);
 /* The opcode of a reduce or scan of one tile whose combiner is one commutative op; else TW_OPCODE_COUNT. */
 tw_opcode tw_simple_combiner(const tw_op *op);
 /* How many operands name each value, by id. */

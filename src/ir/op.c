@@ -108,6 +108,13 @@ static bool region_is_inside(const tw_region *region, const tw_op *ancestor) {
     return region && region->owner;
 }
 
+tw_op *tw_enclosing_loop(const tw_op *op) {
+    tw_op *owner = op->parent->owner;
+    while (owner && (!tw_is_loop(owner) || owner->attributes.trips != TW_TRIPS_ORDINARY))
+        owner = owner->parent->owner;
+    return owner;
+}
+
 bool tw_region_encloses(const tw_region *outer, const tw_region *region) {
     while (region != outer && region->owner)
         region = region->owner->parent;

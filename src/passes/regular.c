@@ -37,18 +37,11 @@ static bool is_slow_division(const tw_op *op) {
     return !constant || !tw_is_power_of_two((int64_t)constant->bits);
 }
 
-static const tw_op *loop_around(const tw_op *op) {
-    do
-        op = op->parent->owner;
-    while (op && !tw_is_loop(op));
-    return op;
-}
-
 static bool gains(const brancher *self, const tw_op *op) {
     if (op->opcode != TW_OP_VIEW_LOAD && op->opcode != TW_OP_VIEW_STORE)
         return false;
     tw_view view = tw_view_of(op);
-    const tw_op *loop = loop_around(op);
+    const tw_op *loop = tw_enclosing_loop(op);
     return view.regular->kind != TW_VALUE_CONSTANT && self->divides[view.offsets->id] &&
            tw_same_shape(view.offsets->type, view.type) && tw_element_count(view.type) <= LARGEST_TILE &&
            (!loop || (op->opcode == TW_OP_VIEW_STORE && tw_value_is_inside(view.offsets, loop)));
