@@ -336,7 +336,7 @@ static tw_form form_of_op(tw_forms *self, const tw_op *op) {
                                tw_emit_binary(cursor, TW_OP_SHL, tw_constant(cursor->function, type, 1), scalar))
                       : (tw_form){0};
     case TW_OP_DIV:
-    case TW_OP_REM: return wrapped(self, op, 0);
+    case TW_OP_REM: return self->is_cautious && !tw_uniform_constant(right) ? (tw_form){0} : wrapped(self, op, 0);
     case TW_OP_MIN: return wrapped(self, op, !scalar);
     case TW_OP_SELECT: return selected(self, op);
     case TW_OP_HINT: return hinted(self, op);

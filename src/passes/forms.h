@@ -29,6 +29,7 @@ typedef struct tw_forms {
     int known_count; /* the values that `facts`, `forms` and `boxes` cover */
     tw_form **forms;
     tw_box **boxes;
+    bool is_cautious; /* a division by a run-time value gets no form */
 } tw_forms;
 
 /* Describe the result of a pure op, whose operands have been described. */

@@ -21,11 +21,26 @@ static void mark_addressing(const tw_region *region, bool *wanted) {
     }
 }
 
-static void rewrite(tw_forms *self, tw_op *op) {
+/* The form of `i // n` rests on a test that the tile does not reach a multiple of n. It takes a scalar division and a
+ * subtraction from every element, and those are wasted on a row of addresses that is irregular for another reason. */
+static tw_form form_of_address(tw_forms *hopeful, tw_forms *cautious_or_null, tw_value *pointers) {
+    tw_form form = tw_form_of(hopeful, pointers);
+    bool is_hopeless = pointers->type.rank == 1 && form.rest && tw_is_zero(form.regular);
+    return cautious_or_null && is_hopeless ? tw_form_of(cautious_or_null, pointers) : form;
+}
+
+static bool divides_by_variable(const tw_function *function, const bool *wanted) {
+    TW_WALK (op, function->body)
+        if ((op->opcode == TW_OP_DIV || op->opcode == TW_OP_REM) && wanted[op->results[0]->id] &&
+            op->results[0]->type.rank == 1 && !tw_uniform_constant(op->operands[1]))
+            return true;
+    return false;
+}
+
+static void rewrite(tw_forms *self, tw_op *op, tw_form form) {
     tw_function *function = self->cursor.function;
     tw_cursor *cursor = &self->cursor;
     tw_type type = op->operands[2]->type;
-    tw_form form = tw_form_of(self, op->operands[0]);
     tw_box box = tw_box_of(self, op->operands[1]);
     tw_value *yes = tw_integer_constant(function, TW_BOOL, 1), *no = tw_integer_constant(function, TW_BOOL, 0);
     tw_value *zero = tw_integer_constant(function, TW_I32, 0);
@@ -68,13 +83,19 @@ void tw_recover_views(tw_function *function) {
                      .boxes = TW_NEW(arena, tw_box *, count)};
     bool *wanted = TW_NEW(arena, bool, count);
     mark_addressing(function->body, wanted);
+    tw_forms cautious = self;
+    cautious.is_cautious = divides_by_variable(function, wanted);
+    cautious.forms = cautious.is_cautious ? TW_NEW(arena, tw_form *, count) : NULL;
     TW_WALK (op, function->body) {
         if (tw_is_pointer_access(op)) {
-            self.cursor = tw_cursor_before(function, op);
-            rewrite(&self, op);
+            cautious.cursor = self.cursor = tw_cursor_before(function, op);
+            rewrite(&self, op, form_of_address(&self, cautious.forms ? &cautious : NULL, op->operands[0]));
         } else if (tw_op_has(op, TW_OP_IS_PURE) && op->results[0]->id < count && wanted[op->results[0]->id]) {
             self.cursor = (tw_cursor){function, op->parent, op->next, op->location};
             (tw_is_bool(op->results[0]->type) ? tw_describe_box : tw_describe_form)(&self, op);
+            cautious.cursor = self.cursor;
+            if (cautious.forms)
+                tw_describe_form(&cautious, op);
         }
     }
 }
