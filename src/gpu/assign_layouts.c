@@ -11,6 +11,8 @@
 #include "gpu/layout_graph.h"
 #include "passes/passes.h"
 
+enum { FEW_QUOTIENTS = 8 }; /* that a thread keeps throughout a loop */
+
 typedef struct version {
     tw_value *value;
     struct version *older;
@@ -19,7 +21,8 @@ typedef struct version {
 typedef struct rewriter {
     const tw_layout_graph *graph;
     tw_function *function;
-    version **versions; /* by the id of the original */
+    version **versions;  /* by the id of the original */
+    const bool *divides; /* by value id: see find_quotients */
     bool hoists_cheap_tiles;
 } rewriter;
 
@@ -80,9 +83,9 @@ static tw_value *fetch(rewriter *self, tw_value *value, const tw_layout *layout,
             return known->value;
     if (value->op && tw_is_made_on_demand(self->graph, value->op)) {
         /* A stage is read while it is held, which is where the original stands. */
-        user = value->op->opcode == TW_OP_SHARED_LOAD ? value->op
-               : self->hoists_cheap_tiles             ? hoisted(value, user)
-                                                      : user;
+        bool is_hoisted =
+            self->hoists_cheap_tiles || (self->divides[value->id] && tw_register_count(layout) <= FEW_QUOTIENTS);
+        user = value->op->opcode == TW_OP_SHARED_LOAD ? value->op : is_hoisted ? hoisted(value, user) : user;
         return remember(self, value, rematerialise(self, value->op, layout, user));
     }
     tw_cursor cursor = tw_cursor_before(self->function, hoisted(value, user));
@@ -207,10 +210,29 @@ static void rewrite_region(rewriter *self, tw_region *region) {
     }
 }
 
+/* The index tiles that take a division to compute again, which the assembler would not move out of a loop. Among dots,
+ * registers are too scarce to keep them. */
+static bool *find_quotients(const tw_layout_graph *graph, tw_function *function) {
+    bool *divides = TW_NEW(function->arena, bool, function->value_count);
+    TW_WALK (op, function->body)
+        if (tw_is_mma(op))
+            return divides;
+    TW_WALK (op, function->body) {
+        if (!tw_is_made_on_demand(graph, op))
+            continue;
+        bool *result = &divides[op->results[0]->id];
+        *result = op->opcode == TW_OP_DIV || op->opcode == TW_OP_REM || op->opcode == TW_OP_MULHI;
+        for (int index = 0; index < op->operand_count; index++)
+            *result |= divides[op->operands[index]->id];
+    }
+    return divides;
+}
+
 static void assign_role(tw_gpu *gpu, tw_region *role) {
     tw_layout_graph graph = tw_build_layout_graph(gpu, role);
     tw_search_layouts(&graph);
-    rewriter self = {&graph, gpu->function, TW_NEW(gpu->arena, version *, gpu->function->value_count), false};
+    rewriter self = {&graph, gpu->function, TW_NEW(gpu->arena, version *, gpu->function->value_count),
+                     find_quotients(&graph, gpu->function), false};
     rewrite_region(&self, role);
 }
 
