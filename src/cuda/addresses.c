@@ -69,11 +69,11 @@ static tw_tile broadcast_over(tw_emitter *self, const tw_addresses *addresses, c
     return tw_renamed(self, value, &map, &addresses->layout);
 }
 
-/* A copy's gathered rows that do not change take registers throughout the loop in any case, so their whole distances
- * from the base are kept. */
+/* Gathered rows that do not change take registers throughout the loop in any case, so their whole distances from the
+ * base are kept. Among dots only a copy has the registers to spare. */
 static bool has_fixed_rows(tw_emitter *self, const tw_addresses *addresses) {
     tw_register offset = addresses->offsets.registers ? addresses->offsets.registers[0] : NULL;
-    return tw_is_copy(addresses->op) && offset && tw_note_on(self->ptx, offset)->is_invariant &&
+    return (tw_is_copy(addresses->op) || !self->has_mma) && offset && tw_note_on(self->ptx, offset)->is_invariant &&
            __builtin_popcount(addresses->row_mask) <= KEPT_ROW_BITS;
 }
 
@@ -103,13 +103,16 @@ tw_addresses tw_address_view(tw_emitter *self, const tw_op *op) {
     return addresses;
 }
 
-static tw_register add_offset(tw_ptx *ptx, const tw_addresses *addresses, uint32_t index, tw_register address) {
+/* Of a 64-bit offset, ptxas makes two instructions from a shift and a sum, and up to four from `mad`. That counts where
+ * addresses are most of a kernel's work. */
+static tw_register add_offset(tw_emitter *self, const tw_addresses *addresses, uint32_t index, tw_register address) {
+    tw_ptx *ptx = self->ptx;
     if (!addresses->offsets.registers)
         return address;
     tw_register offset = *tw_element(&addresses->offsets, index);
     int scale = addresses->op->attributes.byte_offsets ? 1 : tw_element_bytes(addresses->view.type);
     bool is_narrow = addresses->offsets.width == 32;
-    if (!addresses->has_many_rows)
+    if (!addresses->has_many_rows && (is_narrow || self->has_mma))
         return is_narrow ? add_scaled(ptx, addresses->op, address, offset, scale)
                          : tw_compute(ptx, 64, "mad.lo.s64 %s, %d, %s", offset, scale, address);
     tw_register bytes = is_narrow ? tw_compute(ptx, 64, "mul.wide.s32 %s, %d", offset, scale)
@@ -148,8 +151,8 @@ tw_register tw_address_of(tw_emitter *self, tw_addresses *addresses, uint32_t in
     if (*row)
         return *row;
     *row = addresses->has_many_rows
-               ? add_strides(self, addresses, index, add_offset(self->ptx, addresses, index, addresses->start))
-               : add_offset(self->ptx, addresses, index, add_strides(self, addresses, index, addresses->start));
+               ? add_strides(self, addresses, index, add_offset(self, addresses, index, addresses->start))
+               : add_offset(self, addresses, index, add_strides(self, addresses, index, addresses->start));
     if (addresses->late_base)
         *row = tw_compute(self->ptx, 64, "add.s64 %s, %s", addresses->late_base, *row);
     return *row;

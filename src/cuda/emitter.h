@@ -58,6 +58,7 @@ typedef struct tw_emitter {
     tw_register trip;               /* the thread bits from `thread_bits` on, in a loop that has them */
     bool is_divergent;              /* each thread goes its own way, as in a combiner */
     tw_register packed_ids[3], own_shared; /* of a program that shares its block; else NULL */
+    bool has_mma;                          /* anywhere in the kernel */
 } tw_emitter;
 
 /* ---- values.c: tiles in registers ---- */

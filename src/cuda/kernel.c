@@ -86,15 +86,14 @@ tw_cuda_output tw_cuda_emit(const tw_gpu *gpu) {
                        .thread_bits = tw_consumer_threads(gpu).bits,
                        .thread = tw_compute(&ptx, 32, "mov.u32 %%tid.x")};
     tw_note_on(&ptx, self.thread)->is_invariant = true;
-    bool has_mma = false;
     TW_WALK (op, function->body) {
-        has_mma |= tw_is_mma(op);
+        self.has_mma |= tw_is_mma(op);
         needs.launch.is_paired |= op->attributes.multicast;
         needs.launch.is_uneven |= op->attributes.is_uneven;
         needs.launch.is_persistent |= op->opcode == TW_OP_BLOCK_ID;
     }
     /* Passing through a shuffle tells the assembler that a value is the same in all lanes. */
-    if (has_mma) {
+    if (self.has_mma) {
         tw_register warp =
             tw_shuffle_lanes(&self, 32, "idx", tw_compute(&ptx, 32, "shr.u32 %s, %d", self.thread, TW_LANE_BITS), "0");
         tw_note_on(&ptx, warp)->is_invariant = true;
