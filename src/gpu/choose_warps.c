@@ -7,6 +7,10 @@
  * each. It is also lowered in a short program until each thread has whole vectors to load. Such programs come in large
  * grids, so the multiprocessor fills up with more of them. A long loop keeps its threads, since its grid may be small,
  * and so does a kernel that never asks which program it is.
+ *
+ * Convolutions, poolings and resamplings read a window for each element, and are mostly addressing. If the window is
+ * unrolled, a thread holds an address for each element at each place in it, and so gets few elements. If it is a loop
+ * of unknown length, every warp repeats that loop's scalars, so there are fewer warps.
  */
 #include "analysis/facts.h"
 #include "analysis/pressure.h"
@@ -18,9 +22,10 @@ enum {
     FEWEST_COMBINED_BITS = 4, /* where there is little to do but reduce or scan them */
     AMPLE_ELEMENTS_BITS = 5,  /* with no dot, more threads serve better than more than these */
     MOST_ELEMENTS_BITS = 8,
-    FEWEST_SUMS_BITS = 3,    /* of the smallest dot */
-    AMPLE_SUMS_BITS = 6,     /* of the largest dot: threads are never taken away beyond this */
-    RECURRENT_SUMS_BITS = 4, /* the same, where each trip's dots wait for the last trip's */
+    WINDOW_ELEMENTS_BITS = 2, /* or half as many, if the user asks for that and one warp will not do */
+    FEWEST_SUMS_BITS = 3,     /* of the smallest dot */
+    AMPLE_SUMS_BITS = 6,      /* of the largest dot: threads are never taken away beyond this */
+    RECURRENT_SUMS_BITS = 4,  /* the same, where each trip's dots wait for the last trip's */
     MOST_SUMS_BITS = 7
 };
 enum {
@@ -31,7 +36,8 @@ enum {
     WARPGROUP_DOT_BITS = 12,
     SHORT_LOOP = 64,  /* trips */
     LITTLE_WORK = 48, /* ops on each element */
-    MUCH_SCALAR_WORK = 25
+    MUCH_SCALAR_WORK = 25,
+    SMALLEST_WINDOW = 4 /* in gathers for each element */
 };
 
 /* What a kernel is like. Sizes are powers of two. */
@@ -83,6 +89,47 @@ static survey take_survey(tw_function *function) {
         found.is_fixed |= depends_on_threads(op);
     }
     return found;
+}
+
+typedef enum window { NO_WINDOW, UNROLLED_WINDOW, LOOPED_WINDOW } window;
+
+/* Whether each element has an address of its own, with no neighbour's beside it. */
+static bool gathers_elements(const tw_facts *facts, const tw_op *load) {
+    tw_view view = tw_view_of(load);
+    int last = view.type.rank - 1;
+    if (view.offsets->type.shape[last] == 1)
+        return false;
+    const tw_facts *known = &facts[view.offsets->id];
+    int run = tw_is_integer_constant(view.stride[last], 1) ? known->constancy[last] : known->contiguity[last];
+    return run == 1 || tw_constancy_along(facts, view.mask, last) == 1;
+}
+
+/* A lone loop in a grid of one axis is taken for a sum of columns, whose few programs need all their threads. */
+static window window_of(tw_function *function, const survey *kernel) {
+    if (kernel->largest_dot || kernel->combines || kernel->is_fixed || !kernel->has_grid)
+        return NO_WINDOW;
+    const tw_facts *facts = NULL;
+    int64_t gathers = 0;
+    bool is_looped = false, is_nested = false, has_second_axis = false;
+    TW_WALK (op, function->body) {
+        const tw_op *loop = tw_enclosing_loop(op);
+        has_second_axis |= op->opcode == TW_OP_PROGRAM_ID && op->attributes.axis > 0;
+        if (loop && tw_op_has(op, TW_OP_WRITES))
+            return NO_WINDOW;
+        if (op->opcode != TW_OP_VIEW_LOAD || tw_index_bits(op->results[0]->type) != kernel->largest_tile)
+            continue;
+        int64_t trips = loop ? tw_constant_trips(loop) : 1;
+        is_looped |= trips < 0;
+        is_nested |= trips < 0 && tw_enclosing_loop(loop);
+        if (!op->operands[TW_VIEW_OFFSETS]->type.rank)
+            continue;
+        facts = facts ? facts : tw_analyse_facts(function);
+        if (gathers_elements(facts, op))
+            gathers += loop && tw_enclosing_loop(loop) ? SMALLEST_WINDOW : tw_min(trips, SMALLEST_WINDOW);
+    }
+    if (is_looped)
+        return is_nested || has_second_axis ? LOOPED_WINDOW : NO_WINDOW;
+    return gathers >= SMALLEST_WINDOW ? UNROLLED_WINDOW : NO_WINDOW;
 }
 
 static int64_t most_useful_bits(const survey *kernel, int lane_bits) {
@@ -148,6 +195,13 @@ void tw_choose_warps(tw_gpu *gpu) {
     survey kernel = take_survey(gpu->function);
     int64_t asked = tw_consumer_threads(gpu).bits;
     int64_t bits = kernel.is_fixed ? asked : tw_min(asked, most_useful_bits(&kernel, target->lane_bits));
+    window kind = window_of(gpu->function, &kernel);
+    int64_t for_window = kernel.largest_tile - WINDOW_ELEMENTS_BITS;
+    if (kind == UNROLLED_WINDOW)
+        bits =
+            tw_max(tw_min(asked, for_window + (for_window > target->lane_bits)), tw_min(for_window, FULL_THREAD_BITS));
+    if (kind == LOOPED_WINDOW)
+        bits = tw_min(bits, tw_max(asked - 1, for_window));
     /* With no producer to hide behind, the threads must hold a dot's factors on their way to shared memory. */
     if (kernel.largest_dot && !kernel.has_long_loop)
         bits = tw_max(bits, tw_min(asked, kernel.largest_tile - AMPLE_SUMS_BITS));

@@ -23,6 +23,7 @@ enum {
     AHEAD_REGISTERS = 48,     /* that loading ahead may add to each thread */
     SMALL_TRIP_BYTES = 32,    /* for each thread, or half that of gathers; larger trips keep memory busy as they are */
     LARGEST_BATCH = 16,       /* in trips */
+    WINDOW_BATCH = 4,         /* in trips */
     BATCH_INSTRUCTIONS = 512, /* in the batches of all loops together, which bounds the time to assemble them */
     ASKED_INSTRUCTIONS = 16384, /* the same, where the program asks for a depth or an unrolling */
     WHOLE_INSTRUCTIONS = 12288, /* the same, for loops that are unrolled whole; one loop gets half at most */
@@ -189,6 +190,15 @@ static bool fits(const chooser *self, trip_cost cost, int64_t size, bool is_aske
            growth <= BATCH_INSTRUCTIONS / self->loop_count;
 }
 
+/* An inner loop whose count is an argument is usually over a window of a few trips. Its first batch is paid for in full
+ * on every trip of the outer loop, so it is short unless the count is known to fill it. */
+static int64_t likely_trips(const chooser *self) {
+    const tw_op *loop = self->plan.loop;
+    const tw_facts *count = &self->facts[loop->operands[0]->id];
+    bool is_window = loop->operands[0]->region == self->plan.function->body && tw_enclosing_loop(loop);
+    return is_window ? tw_min(count->highest, tw_max(count->divisor, WINDOW_BATCH)) : count->highest;
+}
+
 /* How many trips to load ahead, or 0. */
 static int choose_distance(const chooser *self, trip_cost cost) {
     const tw_op *loop = self->plan.loop;
@@ -197,7 +207,7 @@ static int choose_distance(const chooser *self, trip_cost cost) {
         return 0;
     if (cost.bytes <= (cost.has_gather ? SMALL_TRIP_BYTES / 2 : SMALL_TRIP_BYTES)) {
         /* While some load still waits on every trip, a longer distance gains nothing. */
-        int64_t useful = cost.load_count > self->plan.loads.count ? 1 : most_trips;
+        int64_t useful = cost.load_count > self->plan.loads.count ? 1 : likely_trips(self);
         for (int size = 1; size <= useful && fits(self, cost, size, false); size *= 2)
             distance = size;
         if (loop->operands[0]->kind == TW_VALUE_CONSTANT && fits(self, cost, useful, false))
