@@ -17,6 +17,7 @@ GROUPS = {
     "linear_attention": ("fla",),
     "training": ("liger_kernel",),
     "patterns": (),
+    "windows": (),
     "compiled": (),
 }
 _FOLDERS = {

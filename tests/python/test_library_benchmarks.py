@@ -23,9 +23,9 @@ def benchmark(folder, *words, status=0):
     return result.stdout + result.stderr
 
 
-def test_the_patterns_run_on_the_cpu(tmp_path):
-    report = benchmark(tmp_path, "patterns", "--small", "--device", "cpu", "--alone")
-    assert "patterns/serial_loop: ran" in report and "9 cases: 0 failed" in report
+def test_our_own_groups_run_on_the_cpu(tmp_path):
+    report = benchmark(tmp_path, "patterns", "windows", "--small", "--device", "cpu", "--alone")
+    assert "patterns/serial_loop: ran" in report and "15 cases: 0 failed" in report
 
 
 def test_a_missing_library_is_named(tmp_path):
