@@ -9,3 +9,9 @@ import pytest
 def missing_tool():
     """Call it with the reason why a test cannot run. CI installs every tool, so there it fails and does not skip."""
     return pytest.fail if os.environ.get("TILEWRIGHT_TEST_REQUIRE_TOOLS") == "1" else pytest.skip
+
+
+def pytest_configure():
+    # Many containers set this. It makes `print` write each word by itself, so the lines of processes that share a pipe
+    # would mix. A test that needs it sets it.
+    os.environ.pop("PYTHONUNBUFFERED", None)

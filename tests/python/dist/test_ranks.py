@@ -37,6 +37,11 @@ def test_examples_on_the_cpu(ranks, count):
     ranks.check(count, "examples.py", *EXAMPLES)
 
 
+def test_the_ranks_lines_arrive_whole(ranks):
+    status, output = ranks.run(2, "chorus.py")
+    assert status == 0 and sorted(output.splitlines()) == ["rank 0 speaks", "rank 1 speaks"], output
+
+
 def test_more_ranks_than_cores(ranks):
     ranks.check(8, "ring.py")
 

@@ -322,7 +322,6 @@ def test_programs_that_are_no_file(tmp_path, way):
             "HOME": str(tmp_path),
             "PYTHON_BASIC_REPL": "1",
             "TERM": "dumb",
-            "PYTHONUNBUFFERED": "",
         }
         given = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": environment} | given
         done = subprocess.run([sys.executable, *arguments], text=True, timeout=120, **given)
