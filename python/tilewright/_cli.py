@@ -6,6 +6,7 @@ import argparse
 import importlib.util
 import os
 import shlex
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -161,7 +162,12 @@ def _cache(options: argparse.Namespace) -> int:
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _make_parser().parse_args(arguments)
     try:
-        return options.action(options)
+        status: int = options.action(options)
+        print(end="", flush=True)
+        return status
+    except BrokenPipeError:  # a reader such as `head` has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits
+        return 128 + signal.SIGPIPE
     except (TilewrightError, OSError) as error:
         print(f"tilewright: {error}", file=sys.stderr)
         return 1

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -83,3 +84,14 @@ def test_dumps_carry_the_lines_of_the_kernel(tmp_path):
     if shutil.which("objdump"):  # which reads the table that gdb and perf do
         table = subprocess.run(["objdump", "--dwarf=decodedline", stages["so"]], capture_output=True, text=True)
         assert {"8"} <= set(re.findall(r"a script\.py +(\d+) +0x", table.stdout)) <= {"6", "7", "8"}
+
+
+@pytest.mark.parametrize("words", ["doctor", "cache", "profile --device cpu -c pass"])
+def test_a_reader_that_leaves_early_is_no_error(words):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe:
+        result = subprocess.run(
+            [sys.executable, "-m", "tilewright", *words.split()], stdout=pipe, stderr=subprocess.PIPE
+        )
+    assert (result.returncode, result.stderr) == (128 + signal.SIGPIPE, b"")
