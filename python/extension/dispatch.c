@@ -3,10 +3,12 @@
 
 #include <time.h>
 
+#include "analysis/ranks.h"
 #include "kernels.h"
 #include "queues.h"
 #include "runtime/kernel.h"
 #include "streams.h"
+#include "world.h"
 
 /* An entry of a binder's table; see `Entry` in tilewright.runtime._specialiser. */
 enum { ENTRY_KERNEL, ENTRY_LOADED, ENTRY_GUARDS, ENTRY_PREPARE, ENTRY_PINNED };
@@ -284,6 +286,8 @@ __attribute__((cold, noinline)) static bool run_observed(const tw_call *call, Py
 
 static bool run_as_needed(const tw_call *call, PyObject *compiled, tw_variant *variant, const tw_reading *reading,
                           int device, const tw_launch *launch) {
+    if (variant->kernel->rank_needs & TW_WAITS)
+        tw_hear_interrupts();
     if (tw_state.launch_queue && device == TW_DEVICE_CPU) {
         int queued = tw_offer_launch(Py_BuildValue("ON", compiled, tw_call_as_dict(call)), variant, reading, launch);
         if (queued)

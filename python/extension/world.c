@@ -16,6 +16,7 @@ typedef struct world_object {
 
 static tw_world *_Atomic joined;
 static struct sigaction python_action;
+static PyObject *get_handler, *default_handler; /* of Python's module `signal` */
 
 TW_API void tilewright_serve_copies(void);
 void tilewright_serve_copies(void) {
@@ -41,16 +42,28 @@ static void offer_copier(void) {
 /* Python's handler only sets a flag, which a blocked kernel would never come back to see. */
 static void interrupt(int number) {
     tw_world *world = joined;
+    world = world ? world : tw_state.context->lone_world;
     if (world)
         tw_world_interrupt(world);
     python_action.sa_handler(number);
 }
 
-static void hear_interrupts(void) {
+/* Only Python's default handler is sure to raise. A program's own may well let the wait go on. */
+static bool has_default_handler(void) {
+    PyObject *handler = PyObject_CallFunction(get_handler, "i", SIGINT);
+    bool is_default = handler == default_handler;
+    Py_XDECREF(handler);
+    PyErr_Clear();
+    return is_default;
+}
+
+void tw_hear_interrupts(void) {
     struct sigaction action;
     sigaction(SIGINT, NULL, &action);
-    if (action.sa_handler == interrupt || action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN ||
-        action.sa_flags & SA_SIGINFO)
+    /* A library that has put its handler over ours calls ours, which must not then call it back. */
+    bool is_pythons = python_action.sa_handler ? action.sa_handler == python_action.sa_handler
+                                               : action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
+    if (!is_pythons || action.sa_flags & SA_SIGINFO || !has_default_handler())
         return;
     python_action = action;
     action.sa_handler = interrupt;
@@ -101,6 +114,7 @@ static bool may_meet_elsewhere(void) {
 #define WITHOUT_GIL(succeeds)                                      \
     do {                                                           \
         tw_error error;                                            \
+        tw_hear_interrupts();                                      \
         PyThreadState *thread = PyEval_SaveThread();               \
         bool succeeded = (succeeds);                               \
         PyEval_RestoreThread(thread);                              \
@@ -110,10 +124,10 @@ static bool may_meet_elsewhere(void) {
 
 static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
     tw_world_options options = {0};
-    int *mesh = options.mesh, is_interruptible = 0;
+    int *mesh = options.mesh;
     Py_ssize_t heap_bytes = 0;
-    if (!PyArg_ParseTuple(arguments, "iiz(iiii)np", &options.rank, &options.size, &options.job, &mesh[0], &mesh[1],
-                          &mesh[2], &mesh[3], &heap_bytes, &is_interruptible))
+    if (!PyArg_ParseTuple(arguments, "iiz(iiii)n", &options.rank, &options.size, &options.job, &mesh[0], &mesh[1],
+                          &mesh[2], &mesh[3], &heap_bytes))
         return NULL;
     options.heap_bytes = (size_t)heap_bytes;
     offer_copier();
@@ -127,8 +141,6 @@ static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *Py_UN
     world->may_meet_elsewhere = may_meet_elsewhere;
     joined = self->world = world;
     on_exit(leave_at_exit, NULL);
-    if (is_interruptible)
-        hear_interrupts();
     return (PyObject *)self;
 }
 
@@ -235,7 +247,12 @@ int tw_add_world_type(PyObject *module) {
     static PyType_Slot slots[] = {{Py_tp_new, create}, {Py_tp_dealloc, destroy}, {Py_tp_methods, methods}, {0}};
     static PyType_Spec specification = {"tilewright._core.World", sizeof(world_object), 0, Py_TPFLAGS_DEFAULT, slots};
     tw_provide_ranks(tw_state.context);
-    PyObject *type = PyType_FromSpec(&specification);
+    /* The wrappers in `signal` are written in Python, and would run pending handlers. */
+    PyObject *signals = PyImport_ImportModule("_signal");
+    get_handler = signals ? PyObject_GetAttrString(signals, "getsignal") : NULL;
+    default_handler = get_handler ? PyObject_GetAttrString(signals, "default_int_handler") : NULL;
+    Py_XDECREF(signals);
+    PyObject *type = default_handler ? PyType_FromSpec(&specification) : NULL;
     int result = type ? PyModule_AddObjectRef(module, "World", type) : -1;
     Py_XDECREF(type);
     return result;

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import operator
-import signal
 import sys
 from collections.abc import Sequence
 
@@ -46,8 +45,7 @@ def init(
         if value is not None and value < 1:
             raise ArgumentError(f"`{name}` must be positive, not {value}")
     padded = (*extents, *[0] * (_core.TW_MAX_MESH_AXES - len(extents)))
-    is_interruptible = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    _world = _core.World(rank or 0, world_size or 0, job, padded, heap_size or 0, is_interruptible)
+    _world = _core.World(rank or 0, world_size or 0, job, padded, heap_size or 0)
 
 
 def is_initialized() -> bool:

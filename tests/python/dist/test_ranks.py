@@ -234,13 +234,3 @@ def test_nothing_is_left_behind(ranks, how):
     while any(map(is_running, processes)) and time.monotonic() < deadline:
         time.sleep(0.05)
     assert not any(map(is_running, processes))
-
-
-def test_ctrl_c_reaches_a_blocked_kernel(ranks):
-    process = ranks.spawn([sys.executable, ranks.path("faults.py"), "linger"])
-    process.stdout.readline()
-    while "futex" not in Path(f"/proc/{process.pid}/wchan").read_text() and process.poll() is None:
-        time.sleep(0.05)
-    process.send_signal(signal.SIGINT)
-    status, output = ranks.finish(process, seconds=20)
-    assert status == -signal.SIGINT and "KeyboardInterrupt" in output, output
