@@ -214,9 +214,8 @@ static void rewrite_region(rewriter *self, tw_region *region) {
  * registers are too scarce to keep them. */
 static bool *find_quotients(const tw_layout_graph *graph, tw_function *function) {
     bool *divides = TW_NEW(function->arena, bool, function->value_count);
-    TW_WALK (op, function->body)
-        if (tw_is_mma(op))
-            return divides;
+    if (tw_has_mma(function))
+        return divides;
     TW_WALK (op, function->body) {
         if (!tw_is_made_on_demand(graph, op))
             continue;

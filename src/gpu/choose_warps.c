@@ -46,6 +46,7 @@ typedef struct survey {
     int work, scalar_work;
     bool has_loop, has_long_loop, combines, is_recurrent, is_fixed;
     bool has_no_staged_dot, has_grid, combines_in_loop, combines_rows_in_loop;
+    const tw_facts *facts; /* NULL unless it has a loop */
 } survey;
 
 /* Inline assembly may ask which thread it is, and a rank's copy is as quick as it has threads. */
@@ -60,7 +61,6 @@ static bool is_carried(const tw_value *factor) {
 }
 
 static survey take_survey(tw_function *function) {
-    const tw_facts *facts = NULL;
     survey found = {.smallest_dot = INT32_MAX, .has_no_staged_dot = true};
     TW_WALK (op, function->body) {
         const tw_value *tile = tw_is_view_op(op)  ? op->operands[TW_VIEW_VALUE]
@@ -75,9 +75,9 @@ static survey take_survey(tw_function *function) {
             found.is_recurrent |= is_carried(op->operands[0]) || is_carried(op->operands[1]);
         }
         if (tw_is_loop(op)) {
-            facts = facts ? facts : tw_analyse_facts(function);
+            found.facts = found.facts ? found.facts : tw_analyse_facts(function);
             found.has_loop = true;
-            found.has_long_loop |= op->opcode != TW_OP_FOR || facts[op->operands[0]->id].highest > SHORT_LOOP;
+            found.has_long_loop |= op->opcode != TW_OP_FOR || found.facts[op->operands[0]->id].highest > SHORT_LOOP;
         }
         found.work += bits && tw_op_has(op, TW_OP_IS_ELEMENTWISE);
         found.scalar_work += !bits;
@@ -108,7 +108,7 @@ static bool gathers_elements(const tw_facts *facts, const tw_op *load) {
 static window window_of(tw_function *function, const survey *kernel) {
     if (kernel->largest_dot || kernel->combines || kernel->is_fixed || !kernel->has_grid)
         return NO_WINDOW;
-    const tw_facts *facts = NULL;
+    const tw_facts *facts = kernel->facts;
     int64_t gathers = 0;
     bool is_looped = false, is_nested = false, has_second_axis = false;
     TW_WALK (op, function->body) {

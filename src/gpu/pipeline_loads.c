@@ -108,13 +108,6 @@ static void add_gates(const tw_staging *self) {
     }
 }
 
-static bool has_mma(const tw_function *function) {
-    TW_WALK (op, function->body)
-        if (tw_is_mma(op))
-            return true;
-    return false;
-}
-
 static tw_staging complete(tw_staging plan) {
     plan.by_value = TW_NEW(plan.gpu->arena, tw_staged_load *, plan.gpu->function->value_count);
     tw_choose_stages(&plan);
@@ -138,7 +131,7 @@ static tw_staging make_plan(tw_gpu *gpu) {
 
 void tw_pipeline_loads(tw_gpu *gpu) {
     tw_function *function = gpu->function;
-    if (!has_mma(function))
+    if (!tw_has_mma(function))
         return;
     tw_staging self = make_plan(gpu);
     gpu->stages = self.fitted_depth ? self.fitted_depth : gpu->stages;

@@ -68,6 +68,13 @@ bool tw_contains(const tw_op *op, tw_opcode opcode) {
     return op->opcode == opcode;
 }
 
+bool tw_has_mma(const tw_function *function) {
+    TW_WALK (op, function->body)
+        if (tw_is_mma(op))
+            return true;
+    return false;
+}
+
 tw_value *tw_before_rearranging(tw_value *value) {
     while (value->type.rank && (tw_defined_by(value, TW_OP_TRANSPOSE) || tw_defined_by(value, TW_OP_RESHAPE)))
         value = value->op->operands[0];

@@ -40,6 +40,7 @@ bool tw_is_for_one_warp(const tw_op *op);
 bool tw_is_safe_on_any_input(const tw_region *region);
 /* Whether `op` or anything in its regions has this opcode. */
 bool tw_contains(const tw_op *op, tw_opcode opcode);
+bool tw_has_mma(const tw_function *function);
 
 static inline bool tw_is_control(const tw_op *op) {
     return tw_is_loop(op) || op->opcode == TW_OP_IF || op->opcode == TW_OP_WARP_SPECIALISE;
