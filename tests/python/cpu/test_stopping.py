@@ -18,7 +18,6 @@ from tilewright.runtime import _specialiser
 
 HEAD = """
 import os, signal, sys, threading, time, numpy as np, pytest, tilewright as tw, tilewright.language as tl
-signal.signal(signal.SIGINT, signal.default_int_handler)
 def interrupt_when(is_time):
     def wait():
         while not is_time():

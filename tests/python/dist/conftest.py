@@ -58,6 +58,18 @@ def ranks():
 
 
 @pytest.fixture
+def build_library(tmp_path):
+    """Call it with C source and the compiler's flags. It gives the path of a shared library."""
+
+    def build(source, *flags):
+        library = tmp_path / "library.so"
+        subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", *flags, "-o", library], input=source, text=True, check=True)
+        return library
+
+    return build
+
+
+@pytest.fixture
 def world(monkeypatch):
     monkeypatch.setenv("TILEWRIGHT_WAIT_TIMEOUT", "30")
     dist.init(rank=0, world_size=1, heap_size=4 << 20)

@@ -1,7 +1,6 @@
 """Ctrl-C while a kernel or a barrier waits."""
 
 import signal
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -39,7 +38,6 @@ void chain(void) { earlier = signal(SIGINT, pass_on); }
 CHAINING = """
 import ctypes, signal, sys
 from tilewright import dist
-signal.signal(signal.SIGINT, signal.default_int_handler)
 dist.init()
 ctypes.CDLL(sys.argv[1]).chain()
 dist.barrier()
@@ -47,9 +45,8 @@ signal.raise_signal(signal.SIGINT)
 """
 
 
-def test_a_library_may_pass_ctrl_c_on_to_the_handler_that_it_found(ranks, tmp_path):
-    library = tmp_path / "chained.so"
-    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", library], input=CHAINED, text=True, check=True)
+def test_a_library_may_pass_ctrl_c_on_to_the_handler_that_it_found(ranks, build_library):
+    library = build_library(CHAINED)
     status, output = ranks.finish(ranks.spawn([sys.executable, "-c", CHAINING, library]), seconds=20)
     assert status == -signal.SIGINT and "KeyboardInterrupt" in output, output
 
@@ -64,7 +61,6 @@ import tilewright.dist.language as dl
 def await_one(flag):
     dl.wait(flag, 1)
 
-signal.signal(signal.SIGINT, signal.default_int_handler)
 flag = np.ones(1, np.int64)
 await_one[(1,)](flag)
 flag[0] = 0

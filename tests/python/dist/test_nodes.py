@@ -150,11 +150,10 @@ int MPI_Irecv(void *data, int count, long type, int rank, int tag, long communic
 
 
 @pytest.mark.targets("cuda")
-def test_an_mpi_that_takes_device_memory(on_two_nodes, target, tmp_path):
+def test_an_mpi_that_takes_device_memory(on_two_nodes, target, build_library):
     if not target.is_emulated or not is_open_mpi():
         pytest.skip("only the emulator's memory suits any MPI, and the stand-in wraps Open MPI")
-    library, link = tmp_path / "libaware.so", ["-Wl,--no-as-needed", "-l:libmpi.so.40"]
-    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", *link, "-o", library], input=SHIM, text=True, check=True)
+    library = build_library(SHIM, "-Wl,--no-as-needed", "-l:libmpi.so.40")
     status, output = on_two_nodes(1, "traffic.py", "address", TILEWRIGHT_DEVICE="cuda", TILEWRIGHT_MPI_LIBRARY=library)
     addresses = re.findall(r"the inbox is at (\w+)", output)
     assert status == 0 and len(addresses) == 2 and all(f"receives at {each}" in output for each in addresses), output

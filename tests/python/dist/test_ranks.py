@@ -201,11 +201,9 @@ long sysconf(int name) {
 """
 
 
-def test_ranks_divide_the_processors_that_they_may_use(ranks, tmp_path, monkeypatch):
+def test_ranks_divide_the_processors_that_they_may_use(ranks, build_library, monkeypatch):
     monkeypatch.delenv("TILEWRIGHT_NUM_THREADS", raising=False)
-    host = tmp_path / "host.so"
-    build = ["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-xc", "-", "-o", host]
-    subprocess.run(build, input=MANY_PROCESSORS, text=True, check=True)
+    host = build_library(MANY_PROCESSORS, "-D_GNU_SOURCE")
     command = [sys.executable, "-c", THREADS, *map(str, sorted(os.sched_getaffinity(0))[:2])]
     shared = {"WORLD_SIZE": 2, "TILEWRIGHT_JOB": f"{os.getpid()} threads", "LD_PRELOAD": host}
     processes = [ranks.spawn(command, RANK=rank, **shared) for rank in (0, 1)]

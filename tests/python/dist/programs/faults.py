@@ -36,7 +36,6 @@ def flood(flags, rank):
         dl.notify(flags + 1, rank, 1, "add")
 
 
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
 fault = sys.argv[1]
 if fault == "absent" and os.environ["RANK"] == sys.argv[2]:
     sys.exit(0)

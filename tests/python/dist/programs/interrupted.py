@@ -28,7 +28,6 @@ def interrupt():
 
 
 place, handler = sys.argv[1:]
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
 me, _ = start()
 flag, heard = zeros(1, np.int64), []
 await_one[(1,)](symmetric(np.ones(1, np.int64)))  # so that the signal does not find it compiling
