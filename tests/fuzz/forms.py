@@ -182,6 +182,39 @@ def listing(draft):
         draft.define(f"{draft.pick(name, alias)}[{at}]", dtype, shape)
 
 
+def table(draft):
+    """A list of lists, in which one row may stand twice."""
+    dtype, shape = TYPES[draft.pick("int32", "float32", "int8")], small_shape(draft)
+    name, row, index, width = draft.name("items"), draft.name("items"), draft.name("k"), draft.between(1, 3)
+
+    def new_row():
+        return f"[{', '.join(value(draft, dtype, shape, 0) for _ in range(width))}]"
+
+    draft.emit(f"{row} = {new_row()}")
+    rows = [row if draft.chance(0.4) else new_row() for _ in range(draft.between(2, 3))]
+    draft.emit(f"{name} = [{', '.join(rows)}]")
+    bound, most = trips(draft)
+
+    def item():
+        i, j = (draft.pick(f"{index} % {n}", f"({index} + pid) % {n} - {n}", n - 1) for n in (len(rows), width))
+        return f"{name}[{i}][{j}]"
+
+    with draft.block(f"for {index} in range({bound})", Counter(index, most)):
+        for _ in range(draft.between(1, 2)):
+            with draft.block(f"if {condition(draft) if draft.chance(0.4) else True}"):
+                draft.emit(f"{item()} {draft.pick('+=', f'= {item()} -')} {value(draft, dtype, shape, 1)}")
+    for each in (row, f"{name}[0]", f"{name}[-1]"):
+        draft.define(f"{each}[{draft.between(0, width - 1)}]", dtype, shape)
+
+
+def unpack(draft):
+    x = subject(draft, 1)
+    if 2 <= x.shape[0] <= 16:
+        first, rest = draft.name("j"), draft.name("items")
+        draft.emit(f"{first}, *{rest} = {use(x)}")
+        draft.define(draft.pick(first, f"{rest}[len({use(x)}) // 2 - 1]"), x.dtype, x.shape[1:])
+
+
 def power(draft):
     dtype, shape = draft.pick(*INTEGERS, FLOAT32), small_shape(draft)
     base, exponent = value(draft, dtype, shape, 1), draft.between(0, 4)
@@ -239,4 +272,16 @@ def lenient_access(draft):
         draft.emit(f"tl.store({pointers}, {leaf(draft, dtype, shape)}, mask={mask})")
 
 
-FORMS = {join: 6, outlive: 3, index: 8, listing: 3, power: 2, either: 1, reduce_axes: 2, product: 3, lenient_access: 3}
+FORMS = {
+    join: 6,
+    outlive: 3,
+    index: 8,
+    listing: 3,
+    table: 2,
+    unpack: 1,
+    power: 2,
+    either: 1,
+    reduce_axes: 2,
+    product: 3,
+    lenient_access: 3,
+}

@@ -257,7 +257,7 @@ class Instrument(ast.NodeTransformer):
 
     def visit_Assign(self, node):
         target, combine = (node.target, "tl.add") if isinstance(node, ast.AugAssign) else (node.targets[0], None)
-        if not isinstance(target, ast.Subscript):
+        if not isinstance(target, ast.Subscript) or isinstance(target.value, ast.Subscript):  # a list of lists
             return node
         name, key = ast.unparse(target).split("[", 1)
         return ast.parse(f"{name} = tl.with_item({name}, tl.key[{key}, {ast.unparse(node.value)}, {combine})").body
@@ -279,6 +279,7 @@ def evaluate(case):
     arguments = {name: memory.Pointer(buffers[home], Tensor(at, INT64)) for name, (home, at) in case.pointers.items()}
     arguments |= {name: Tensor(value, INT32) for name, value in case.integers.items()}
     names = {"tl": tl, "range": tl.range, "tilewright": SimpleNamespace(jit=lambda function: function)}
+    names["len"] = lambda tile: tile.shape[0]
     exec(compile(Instrument().visit(ast.parse(case.source())), "<model>", "exec"), names)
     names.update(gcd=gcd, carry=operator.add)  # their loops could not run on whole slices
     with np.errstate(all="ignore"):

@@ -5,14 +5,29 @@ from __future__ import annotations
 import ast
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import lists
 from .context import Compilation
 from .conversions import to_run_time
 from .expressions import Evaluator, bound_flag, subscript
+from .iterators import unrolled
+from .python_builtins import length
 from .source import KernelSource
 from .values import List, tensor, unwrap
+
+
+class Place(NamedTuple):
+    """A target, which is `root[indices[0]][indices[1]]...`."""
+
+    read: Callable[[], Any]
+    write: Callable[[Any], None]
+    root: Any
+    indices: tuple[Any, ...]
+
+
+def _unpacked(value: Any) -> list[Any]:
+    return [value[row] for row in unrolled(range(length(value)))] if isinstance(value, tensor) else list(value)
 
 
 class Assigner(Evaluator):
@@ -31,7 +46,7 @@ class Assigner(Evaluator):
         if isinstance(target, ast.Name):
             self.set_name(target.id, convert(target.id, value) if convert else value)
         elif isinstance(target, ast.Tuple | ast.List):
-            items, targets = list(value), target.elts
+            items, targets = _unpacked(value), target.elts
             star = next((at for at, item in enumerate(targets) if isinstance(item, ast.Starred)), None)
             if star is not None and len(items) >= len(targets) - 1:
                 end = len(items) - (len(targets) - star - 1)
@@ -41,7 +56,7 @@ class Assigner(Evaluator):
             for inner, item in zip(targets, items, strict=True):
                 self.bind(inner.value if isinstance(inner, ast.Starred) else inner, item, convert)
         elif isinstance(target, ast.Subscript):
-            self._item(target)[1](value)
+            self._item(target).write(value)
         else:
             raise self.unsupported(target, "assignment to an attribute; see tl.aggregate_replace")
 
@@ -63,15 +78,16 @@ class Assigner(Evaluator):
 
     # ---- Items ----
 
-    def place(self, target: ast.expr) -> tuple[Any, Callable[[Any], None]]:
-        """What a target holds, and how to replace that. Each index in it is evaluated once."""
+    def place(self, target: ast.expr) -> Place:
+        """Each index in the target is evaluated once."""
         if isinstance(target, ast.Subscript):
-            read, write = self._item(target)
-            return read(), write
-        return self.evaluate(target), lambda value: self.assign(target, value)
+            return self._item(target)
+        held = self.evaluate(target)
+        return Place(lambda: held, lambda value: self.assign(target, value), held, ())
 
-    def _item(self, target: ast.Subscript) -> tuple[Callable[[], Any], Callable[[Any], None]]:
-        (whole, replace_whole), index = self.place(target.value), self.evaluate(target.slice)
+    def _item(self, target: ast.Subscript) -> Place:
+        outer = self.place(target.value)
+        whole, index = outer.read(), self.evaluate(target.slice)
         if not isinstance(whole, tensor | tuple):
             raise self.unsupported(target, "assignment to an item of anything but a tile, a list or a tuple")
         if type(whole) is not List and not isinstance(target.value, ast.Name | ast.Subscript | ast.Attribute):
@@ -84,13 +100,16 @@ class Assigner(Evaluator):
         def write(value: Any) -> None:
             self.locate(target)
             if isinstance(whole, tensor):
-                replace_whole(whole._with_item(index, value))
-            elif type(whole) is List:
-                self.change_list(lists.with_item(self._latest(whole), index, to_run_time(value)))
-            else:
-                replace_whole(lists.with_item(whole, index, to_run_time(value)))
+                return outer.write(whole._with_item(index, value))
+            choices, item = list(lists.choices(outer.root, outer.indices)), to_run_time(value)
+            if not any(type(chosen) is List for _, chosen in choices):
+                return outer.write(lists.with_item(whole, index, item))
+            for condition, chosen in choices:
+                items = self._latest(chosen)
+                self.change_list(lists.changed_if(condition, lists.with_item(items, index, item), items))
+            return None
 
-        return read, write
+        return Place(read, write, outer.root, (*outer.indices, index))
 
     # ---- Lists ----
 
@@ -109,9 +128,12 @@ class Assigner(Evaluator):
         outermost = [value for value in held if type(value) is List]
         for candidates in (outermost, lists.lists_in(held)):
             for candidate in candidates:
-                if candidate.identity is items.identity:
+                if type(items) is List and candidate.identity is items.identity:
                     return candidate
-        raise TypeError("only a list that a variable of this function holds can be changed")
+        raise TypeError(
+            "only a list that a variable of this function holds can be changed; "
+            "if a run-time index chooses the list, assign to its items, as in `rows[i][j] = x`"
+        )
 
     def change_list(self, version: List) -> None:
         if self._lambda_depth or self._is_frozen:

@@ -391,7 +391,10 @@ class Evaluator:
                 return unwrap(call_foreign_builtin(function, args, kwargs))
             return unwrap(function(*args, **kwargs))
         except TypeError as error:
-            if advice := suggestions.for_keyword(function, str(error)):
+            visible = self.function.get_capture_scope() if is_run_time(tuple(args)) else {}
+            if advice := suggestions.for_host_function(function, visible) or suggestions.for_keyword(
+                function, str(error)
+            ):
                 raise TypeError(f"{error}{advice}") from None
             raise
 

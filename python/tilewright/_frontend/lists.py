@@ -7,7 +7,7 @@ with the same identity, and puts that in every variable that held the old one.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from .conversions import to_tensor
@@ -98,6 +98,30 @@ def _selector(items: tuple[Any, ...], index: tensor) -> Callable[[int, Any, Any]
 def item_at(items: tuple[Any, ...], index: tensor) -> Any:
     choose = _selector(items, index)
     return functools.reduce(lambda earlier, at: choose(at, items[at], earlier), range(1, len(items)), items[0])
+
+
+def choices(value: Any, indices: Sequence[Any], condition: Any = True) -> Iterator[tuple[Any, Any]]:
+    """Each item that `value[a][b]...` may be, after the condition under which it is that one."""
+    if not indices:
+        yield condition, value
+    elif is_run_time_index(indices[0]):
+        position = position_in(indices[0], len(value))
+        for at, item in enumerate(value):
+            yield from choices(item, indices[1:], (position == to_tensor(at)) & condition)
+    else:
+        yield from choices(value[indices[0]], indices[1:], condition)
+
+
+def changed_if(condition: Any, changed: List, items: List) -> List:
+    """The version of a list that is `changed` if the condition holds, and else still `items`."""
+    if condition is True:
+        return changed
+    try:
+        return select(condition, changed, items)
+    except Mismatch as mismatch:
+        raise TypeError(
+            f"a list that is chosen at run time must keep its length and its kinds of value, but this makes {mismatch}"
+        ) from None
 
 
 def with_item(items: tuple[Any, ...], index: Any, value: Any) -> Any:

@@ -77,6 +77,14 @@ def _is_instance(value: Any, kinds: Any) -> bool:
     return isinstance(value, tuple if kinds is list else kinds)
 
 
+def length(value: Any) -> int:
+    if not isinstance(value, tensor):
+        return len(value)
+    if not value.shape:
+        raise TypeError("a scalar has no length")
+    return value.shape[0]
+
+
 def _convert(kind: type, apply: Callable[[tensor], Any]) -> Callable[..., Any]:
     return lambda *args: apply(args[0]) if args and isinstance(args[0], tensor) else kind(*args)
 
@@ -84,6 +92,7 @@ def _convert(kind: type, apply: Callable[[tensor], Any]) -> Callable[..., Any]:
 # By the builtin itself rather than by its name, so that `isinstance(x, int)` sees the class.
 REPLACEMENTS: dict[Any, Any] = {
     range: RunTimeRange,
+    len: length,
     min: _extreme("min"),
     max: _extreme("max"),
     print: python_print,

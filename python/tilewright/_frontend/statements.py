@@ -91,9 +91,10 @@ class Walker(Looper):
             self.declared_constants.add(node.target.id)
 
     def _run_AugAssign(self, node: ast.AugAssign) -> None:
-        (left, replace), right = self.place(node.target), self.evaluate(node.value)
+        place = self.place(node.target)
+        left, right = place.read(), self.evaluate(node.value)
         self.locate(node)
-        replace(OPERATORS[type(node.op)](left, right))
+        place.write(OPERATORS[type(node.op)](left, right))
 
     def _run_Delete(self, node: ast.Delete) -> None:
         for target in node.targets:

@@ -11,7 +11,7 @@ from typing import Any
 # What NumPy and PyTorch call things, and parts of Triton that it has dropped.
 _OTHER_NAMES = {
     "amax": "max", "amin": "min", "astype": "to", "clip": "clamp", "concatenate": "cat", "flatten": "ravel",
-    "matmul": "dot", "ones": "full", "size": "shape", "stack": "join", "transpose": "trans",
+    "matmul": "dot", "ones": "full", "round": "rint", "size": "shape", "stack": "join", "transpose": "trans",
     "_experimental_descriptor_load": "make_tensor_descriptor", "nv_tma_desc_type": "make_tensor_descriptor",
     "_experimental_descriptor_store": "make_tensor_descriptor",
     "axis": "dim", "dim": "axis", "keepdim": "keep_dims", "keepdims": "keep_dims",
@@ -34,11 +34,24 @@ def _path_in_language(module: Any, name: str) -> str | None:
     return name if hasattr(module, name) else f"math.{name}" if hasattr(module.math, name) else None
 
 
-def for_name(name: str, visible: Mapping[str, Any]) -> str:
+def _in_language(name: str, visible: Mapping[str, Any]) -> str:
     for alias, value in visible.items():
         if path := _path_in_language(value, name):
             return f"; did you mean '{alias}.{path}'?"
-    return did_you_mean(name, (each for each in visible if each != name))
+    return ""
+
+
+def for_name(name: str, visible: Mapping[str, Any]) -> str:
+    return _in_language(name, visible) or did_you_mean(name, (each for each in visible if each != name))
+
+
+def for_host_function(function: Any, visible: Mapping[str, Any]) -> str:
+    """`function` has refused a run-time value."""
+    package = (getattr(function, "__module__", None) or type(function).__module__).partition(".")[0]
+    if package not in ("math", "numpy", "torch") and function is not sum and function is not round:
+        return ""
+    name = getattr(function, "__name__", "")
+    return _in_language(_OTHER_NAMES.get(name, name), visible)
 
 
 def for_attribute(value: Any, name: str) -> str:

@@ -277,7 +277,7 @@ class tensor(Value, TileMethods):
         return bool(self._known())
 
     def __iter__(self) -> Iterator[Any]:
-        raise TypeError("a tensor cannot be unpacked or iterated over")
+        raise TypeError("a tensor cannot be iterated over; reduce it, or loop over range(len(x)) and index it")
 
     if not TYPE_CHECKING:  # which would then accept any attribute
 

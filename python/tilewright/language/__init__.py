@@ -2,7 +2,7 @@
 
 from tilewright._frontend.methods import TileMethods as _TileMethods
 
-from . import _indexing, _operators, _shapes, core, extra, libdevice, math, random, standard, target_info
+from . import _indexing, _numpy, _operators, _shapes, core, extra, libdevice, math, random, standard, target_info
 from .core import *  # noqa: F403
 from .core import _experimental_make_tensor_descriptor as _experimental_make_tensor_descriptor
 from .core import _experimental_tensor_descriptor as _experimental_tensor_descriptor
@@ -33,6 +33,9 @@ _OTHER_METHODS = {
     "__pow__": _operators.power,
     "__rpow__": _operators.reflected_power,
     "__matmul__": _operators.matmul,
+    "__array__": _numpy.to_array,
+    "__array_function__": _numpy.apply_function,
+    "__array_ufunc__": _numpy.apply_ufunc,
 }
 for _name, _method in ({name: globals()[name] for name in _METHODS.split()} | _OTHER_METHODS).items():
     setattr(_TileMethods, _name, _method)

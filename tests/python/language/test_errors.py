@@ -18,7 +18,7 @@ import tilewright.language as tl
 from tilewright.errors import CompilationError, CompileTimeAssertionFailure, UnsupportedLanguageConstruct
 
 HEADER = """\
-import tilewright as tw, tilewright.language as tl
+import math, numpy as np, tilewright as tw, tilewright.language as tl
 @tw.jit
 def kernel(p, read_only: tl.const, n):
     i = tl.arange(0, 8); x = tl.load(p + i)
@@ -93,7 +93,27 @@ MISTAKES = [
     ("y = $tl.sum(x, 0, keepdims=True)", "id you mean 'keep_dims'?"),
     ("y = $tl.atomic_add(p, 1, sem='relax')", "did you mean 'relaxed'?"),
     ("$for k in range(0.5): pass", "scalar ints"),
-    ("$for k in x: pass", "cannot be unpacked or iterated"),
+    ("$for k in x: pass", "loop over range(len(x))"),
+    ("$a, b = x", "cannot unpack 8 values into 2"),
+    ("$a, b = n", "a scalar has no length"),
+    ("y = $len(n)", "a scalar has no length"),
+    ("y = $sum(x)", "did you mean 'tl.sum'?"),
+    ("y = $round(x)", "did you mean 'tl.math.rint'?"),
+    ("y = $math.sqrt(n)", "did you mean 'tl.sqrt'?"),
+    ("y = $np.log1p(x)", "did you mean 'tl.math.log1p'?"),
+    ("y = $np.clip(x, 0, 1)", "did you mean 'tl.clamp'?"),
+    ("y = $np.sum(x)", "did you mean 'tl.sum'?"),
+    ("y = $np.cumsum(x)", "NumPy cannot compute on a tile; did you mean 'tl.cumsum'?"),
+    ("y = $np.argmax(x)", "did you mean 'tl.argmax'?"),
+    ("y = $np.transpose(x[:, None])", "did you mean 'tl.trans'?"),
+    ("y = $np.dot(x, x)", "did you mean 'tl.dot'?"),
+    ("y = $np.roll(x, 1)", "NumPy cannot compute on a tile"),
+    ("y = $np.array_equal(x, x)", "NumPy cannot compute on a tile"),
+    ("y = $np.add.reduce(x)", "NumPy cannot compute on a tile"),
+    ("y = $np.array(x).sum()", "NumPy cannot compute on a tile"),
+    ("y = [[x], [x]]\n$y[n].append(x)", "assign to its items"),
+    ("y = [[x], [x]]\n$y[n][:] = [x, x]", "must keep its length"),
+    ("y = [[x], (x,)]\n$y[n][0] = x", "only a list that a variable"),
     ("$for k in tl.static_range(10**12): pass", "unrolled at most"),
     ("$a, b = x, x, x", "cannot unpack 3 values into 2"),
     ("y = $1 // 0", "ZeroDivisionError"),

@@ -70,6 +70,15 @@ def test_a_long_scatter_keeps_the_last_value(check, sample):
     check(tw.jit(function), (x, at), function(x.copy(), at))
 
 
+def test_a_tile_unpacks_along_its_first_axis(check):
+    def function(x):
+        first, *others = x
+        (a, b), _ = x[0, :2, :2]
+        return first, others[1], a - b, a + len(x) * len(first)
+
+    check(tw.jit(function), (X,), [np.int32(each) for each in function(X)])
+
+
 def test_a_loop_fills_a_tile(check):
     @tw.jit
     def function(x, rows):
@@ -182,6 +191,29 @@ def items_of_items(x, n):
         grid[1][k % 2] += grid[0][1]
         grid[0][1][k % 2] = k
     return *grid[0], *grid[1]
+
+
+@case
+def a_row_is_chosen_at_run_time(x, n):
+    grid = [[x * 0 for _ in range(3)] for _ in range(2)]
+    first = grid[0]
+    for i in range(2):
+        for j in range(3):
+            grid[i][j] += x * (i * 3 + j)
+    grid[n - 6][0] = first[2] - n
+    grid[n % 2][1][n % 3] = -1
+    grid[n - 5][1:] = [x, first[1]]
+    return *first, *grid[1]
+
+
+@case
+def chosen_rows_may_be_one_list(x, n):
+    row = [x + 0, x + 1]
+    cube = [[row, [x + 2, x + 3]], [[x + 4, x + 5], row]]
+    for k in range(n):
+        cube[k % 2][k // 2 % 2][k // 3] += x * k + 1
+        cube[k % 2][1][0] *= 2
+    return *row, *cube[0][1], *cube[1][0]
 
 
 @pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.__name__)

@@ -74,6 +74,14 @@ def test_builtins_on_run_time_values(check):
     check(function, (x, n), (np.float32([-1.5, -1]), np.int32(0), abs(x), np.float32(n), np.int32(x), True, False))
 
 
+def test_numpy_applies_its_elementwise_functions_through_a_tiles_own(check):
+    def function(x, n):
+        return np.exp(x), np.abs(x), np.float32(2) * x, np.add(n, x), np.sum([n, n]) + np.shape(x)[0]
+
+    x, n = np.float32([-1.5, 3]), np.float32(4)
+    check(function, (x, n), [np.float32(each) for each in function(x, n)], rtol=1e-6)
+
+
 def test_recursion_and_functions_as_values(check):
     @tw.constexpr_function
     def halves(n):
