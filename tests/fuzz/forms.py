@@ -199,7 +199,8 @@ def table(draft):
         i, j = (draft.pick(f"{index} % {n}", f"({index} + pid) % {n} - {n}", n - 1) for n in (len(rows), width))
         return f"{name}[{i}][{j}]"
 
-    with draft.block(f"for {index} in range({bound})", Counter(index, most)):
+    order = draft.pick("range({})", "reversed(range({}))", "reversed(range(0, {}, 2))").format(bound)
+    with draft.block(f"for {index} in {order}", Counter(index, most)):
         for _ in range(draft.between(1, 2)):
             with draft.block(f"if {condition(draft) if draft.chance(0.4) else True}"):
                 draft.emit(f"{item()} {draft.pick('+=', f'= {item()} -')} {value(draft, dtype, shape, 1)}")
@@ -229,6 +230,16 @@ def either(draft):
     left, right = value(draft, dtype, (), 1), draft.pick(3, 8)
     draft.emit(f"{name} = (({name} := {left}) {draft.pick('or', 'and')} {right}) + {name}")
     settle(draft, name, dtype, ())
+
+
+def choose(draft):
+    first, second, third = (draft.define(value(draft, INT32, (), 1), INT32, ()).name for _ in range(3))
+    tests = (
+        f"{draft.pick('any', 'all')}(k > 1 for k in ({first}, {second}))",
+        f"({first}, 1) in [({second}, 1), (2, 1)]",
+    )
+    extreme = f"{draft.pick('min', 'max')}({first}, {second}, {third}, key=lambda k: k & 3)"
+    draft.define(f"{extreme} if {draft.pick(*tests)} else {third}", INT32, ())
 
 
 def reduce_axes(draft):
@@ -281,6 +292,7 @@ FORMS = {
     unpack: 1,
     power: 2,
     either: 1,
+    choose: 1,
     reduce_axes: 2,
     product: 3,
     lenient_access: 3,

@@ -45,6 +45,7 @@ class Compilation:
     has_threads: bool = False  # it has asked for a thread's number
     walks: int = 1  # the product of how often each of the open loops has been walked
     list_changes: int = 0
+    used_iterators: dict[int, Any] = field(default_factory=dict)  # by `id`, and kept so that it stays theirs
     lessons: dict[Any, dict[Any, Any]] = field(default_factory=dict)  # what each loop has learnt: see carrying.py
     printed: list[Callable[[], None]] = field(default_factory=list)  # by `static_print`, in the walks that count
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import contextlib
+import functools
 import operator
 import os
 import types
@@ -13,7 +14,7 @@ from typing import Any, NoReturn
 
 from tilewright.errors import CompilationError, CompileTimeAssertionFailure, UnsupportedLanguageConstruct
 
-from . import logic, suggestions
+from . import logic, lookups, suggestions
 from .context import Compilation, WalkAgain
 from .conversions import as_mask, to_run_time, to_tensor
 from .foreign_builtins import call_foreign_builtin, is_foreign_builtin
@@ -31,15 +32,6 @@ _MISSING = object()
 def _is(left: Any, right: Any) -> bool:
     # Equal dtypes and numbers are not always one object, as they would be in a Python program.
     return left is right or (type(left) is type(right) and not isinstance(left, tensor | tuple) and left == right)
-
-
-def _contains(item: Any, items: Any) -> Any:
-    if not isinstance(item, tensor):
-        return item in items
-    found: Any = False
-    for candidate in items:
-        found = (item == candidate) | found
-    return found
 
 
 def _not(value: Any) -> Any:
@@ -72,8 +64,8 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.GtE: operator.ge,
     ast.Is: _is,
     ast.IsNot: lambda left, right: not _is(left, right),
-    ast.In: _contains,
-    ast.NotIn: lambda item, items: _not(_contains(item, items)),
+    ast.In: lookups.contains,
+    ast.NotIn: lambda item, items: _not(lookups.contains(item, items)),
 }
 
 
@@ -89,6 +81,8 @@ def bound_flag(name: str) -> str:
 def subscript(value: Any, index: Any) -> Any:
     if isinstance(value, int | float):
         value = to_tensor(value)
+    if isinstance(value, dict) and is_run_time(index):
+        return lookups.value_at(value, index)
     return item_at(value, index) if isinstance(value, tuple) and is_run_time_index(index) else unwrap(value[index])
 
 
@@ -247,6 +241,8 @@ class Evaluator:
             self._guards.watch(vars(value), node.attr)
         if type(value) is List and node.attr in CHANGING_METHODS:
             return self.list_method(value, node.attr)
+        if isinstance(value, dict) and node.attr == "get":
+            return functools.partial(lookups.get, value)
         try:
             return get_attribute(value, node.attr)
         except AttributeError as error:

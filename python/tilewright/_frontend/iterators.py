@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import operator
 from collections.abc import Iterable, Iterator, Sequence
@@ -52,6 +53,7 @@ class RunTimeRange:
         self.step = 1 if step is None else step
         self.num_stages = num_stages
         self._options = options
+        self._is_reversed = False
         if isinstance(self.step, int) and self.step == 0:
             raise ValueError("the step of a range must not be zero")
 
@@ -61,12 +63,32 @@ class RunTimeRange:
         self._options.apply()
         return arguments
 
+    def item(self, index: tensor) -> tensor:
+        """What the body sees on the trip that has this index.
+
+        A reversed range still counts forwards, since the bound beyond its first item may not fit the type.
+        """
+        if not self._is_reversed:
+            return index
+        builder = current().builder
+        start, end, step, trips = (
+            builder.full(each, index._layout)
+            for each in (self.start, self.end, self.step, builder.trip_count(self.start, self.end, self.step))
+        )
+        last = end - 1 if step._folded == 1 else start + (trips - 1) * step
+        return last - (index - start)
+
     def end_loop(self, leaves_early: bool) -> None:
         """Called once the loop has been closed, or has been found to have a `break` or a `return`."""
 
     def __iter__(self) -> Iterator[int]:
         """Anywhere but in a `for` statement, the bounds must be constants."""
-        return iter(unrolled(range(self.start, self.end, self.step)))
+        return iter(unrolled(range(self.start, self.end, self.step)[:: -1 if self._is_reversed else 1]))
+
+    def __reversed__(self) -> Any:
+        backwards = copy.copy(self)
+        backwards._is_reversed = not self._is_reversed
+        return backwards
 
 
 def unrolled(items: Iterable[Any]) -> list[Any]:
@@ -76,6 +98,11 @@ def unrolled(items: Iterable[Any]) -> list[Any]:
         raise ValueError(f"a loop is unrolled at most {_MAX_UNROLLED} times; use `range` for a run-time loop")
     if compilation := active.get():
         compilation.expand(len(taken))
+        # Both sides of a branch are walked, and a loop's body may be walked again, so it is not used up as in Python.
+        if isinstance(items, Iterator):
+            if id(items) in compilation.used_iterators:
+                raise ValueError("this iterator has been used up, perhaps on another path; make a list of it first")
+            compilation.used_iterators[id(items)] = items
     return taken
 
 

@@ -23,6 +23,11 @@ def decide(condition: Any) -> bool | tensor:
     return as_mask(condition) if condition._folded is None else bool(condition._folded)
 
 
+def truth(value: Any) -> bool | tensor:
+    """As `decide`, but a tile gives its mask."""
+    return as_mask(value) if isinstance(value, tensor) and value.shape else decide(value)
+
+
 def _gives_an_operand(left: tensor, right: Any) -> bool:
     """Whether the result is one of the two numbers, as in Python. Between run-time values it is a mask."""
     is_number = type(right) in (int, float) and not left.dtype.is_ptr()

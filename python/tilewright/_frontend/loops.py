@@ -124,9 +124,10 @@ class Looper(Brancher):
                 if carried.leaves_early:
                     self.builder.abandon()
                     break
-                index._ignores_hints = True
+                item = loop.item(index)
+                item._ignores_hints = True
                 before = self._enter(outer, carried, arguments)
-                self.set_name(target, index)
+                self.set_name(target, item)
                 self._run_trip(node.body)
                 self.locate(node)
                 carried.leaves_early = self.path.looping is not True
@@ -141,7 +142,7 @@ class Looper(Brancher):
                 drop()
                 if must_unroll:
                     self.names, self.path = outer, Path()
-                    return self.unroll(node, (self.builder.full(k, index._layout) for k in range(*bounds)))
+                    return self.unroll(node, (self.builder.full(k, index._layout) for k in loop))
                 if carried.leaves_early:
                     break
         self.names, self.path = outer, Path()
@@ -158,7 +159,7 @@ class Looper(Brancher):
 
         def trip() -> None:
             index, remaining = self.names[_INDEX]
-            self.set_name(target, index)
+            self.set_name(target, loop.item(index))
             self.names[_INDEX] = index + step, remaining - 1
             self._run_trip(node.body)
 

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import builtins
 import functools
+import itertools
+import operator
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from .context import current
 from .conversions import as_mask, to_tensor
 from .dtypes import float32, int32
 from .iterators import RunTimeRange
+from .logic import combine, truth
 from .printing import format_string, format_value, python_print
+from .structure import select
 from .values import constexpr, is_run_time, tensor, type_of, unwrap
 
 _MISSING = object()
@@ -26,16 +30,36 @@ def extremum(name: str, *operands: Any) -> tensor:
 
 
 def _extreme(name: str) -> Callable[..., Any]:
-    def extreme(*args: Any, propagate_nan: Any = None, **kwargs: Any) -> Any:
-        values = args[0] if len(args) == 1 and isinstance(args[0], tuple) else args
-        if not is_run_time(values):
-            return getattr(builtins, name)(*args, **kwargs)
-        if len(values) < 2 and values is args:
+    beats = operator.lt if name == "min" else operator.gt
+
+    def better(best: tuple[Any, Any], other: tuple[Any, Any]) -> tuple[Any, Any]:
+        """Of two values with their keys, the first wins a tie."""
+        return select(to_tensor(beats(other[1], best[1])), other, best)
+
+    def extreme(*args: Any, key: Any = None, default: Any = _MISSING, propagate_nan: Any = None) -> Any:
+        if len(args) == 1 and isinstance(args[0], tensor):
             raise TypeError(f"{name}() compares two or more values; use tl.{name} to reduce a tile")
+        values = tuple(args[0]) if len(args) == 1 else args
+        if not values and default is not _MISSING:
+            return default
+        keys = values if key is None else tuple(map(key, values))
+        if not is_run_time(keys):
+            return getattr(builtins, name)(zip(values, keys, strict=True), key=operator.itemgetter(1))[0]
+        if key is not None:
+            return functools.reduce(better, zip(values, keys, strict=True))[0]
         operation = f"{name}_nan" if getattr(propagate_nan, "name", "") == "ALL" else name
         return functools.reduce(functools.partial(extremum, operation), values)
 
+    extreme.__qualname__ = name  # for Python's own messages about arguments
     return extreme
+
+
+def _truth_of_items(items: Iterable[Any], is_any: bool) -> Any:
+    return truth(combine(itertools.chain([not is_any], items), is_or=is_any, only_truth=True, locate=lambda: None))
+
+
+def _divide(dividend: Any, divisor: Any) -> Any:
+    return (dividend // divisor, dividend % divisor) if is_run_time((dividend, divisor)) else divmod(dividend, divisor)
 
 
 def device_assert(cond: Any, msg: str = "", mask: Any = None) -> None:
@@ -93,6 +117,9 @@ def _convert(kind: type, apply: Callable[[tensor], Any]) -> Callable[..., Any]:
 REPLACEMENTS: dict[Any, Any] = {
     range: RunTimeRange,
     len: length,
+    any: functools.partial(_truth_of_items, is_any=True),
+    all: functools.partial(_truth_of_items, is_any=False),
+    divmod: _divide,
     min: _extreme("min"),
     max: _extreme("max"),
     print: python_print,

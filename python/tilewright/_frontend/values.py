@@ -163,6 +163,8 @@ class List(tuple[Any, ...]):
     def copy(self) -> List:
         return List(self)
 
+    __copy__ = copy
+
 
 def _operator(name: str) -> Callable[..., tensor]:
     return lambda self, *others: self._builder.elementwise(name, self, *others)

@@ -285,6 +285,47 @@ def constants_become_variables(a, b, limit=3):
     return limit
 
 
+@case
+def ranges_run_backwards(a, b):
+    digits, items = 0, []
+    for i in reversed(range(b)):
+        digits = digits * 3 + i
+    for i in reversed(range(a, 9, 3)):
+        digits = digits * 2 + i
+    for i in reversed(range(a, b, b or -2)):
+        if i == 1:
+            break
+        digits = digits * 2 - i
+    for i in reversed(range(1, 6, 2)):
+        items.append(i * a)
+    return digits + i + items[0], [k * b for k in reversed(range(3))][0]
+
+
+@case
+def extremes_by_a_key(a, b):
+    values = [a, b, -3]
+    index, value = min(enumerate(values), key=lambda pair: abs(pair[1]))
+    least = min(map(abs, values), default=9)
+    return max(a, -b, key=abs) + 10 * max(range(3), key=lambda k: values[k]) + 100 * index, 1000 * value + 7 * least
+
+
+@case
+def any_all_and_divmod(a, b):
+    quotient, remainder = divmod(a + 3, 4)
+    flags = int(any(each > 3 for each in (a, b))) + 2 * int(all([a, b, True])) + 4 * int(any([0, a])) + 8 * all([])
+    return 100 * quotient + 20 * remainder, flags
+
+
+SIZES, STEPS = {1: 10, 5: 50, -2: 7}, {(0, 1), (2, 2)}
+
+
+@case
+def tables_take_run_time_keys(a, b):
+    known = 5
+    found = int((a, b) in STEPS) + 2 * int(3 in [a, b]) + 4 * int((a, 1) not in [(b, b), (4,)])
+    return SIZES.get(a, b) + (SIZES[b] * 2 if b in SIZES else 0) + SIZES[known] + SIZES.get(known + 1, 3), 1000 * found
+
+
 @tw.jit
 def tabulate(function: tl.constexpr, pairs, out):
     at = tl.program_id(0)
@@ -382,11 +423,12 @@ def test_the_test_of_a_while_runs_once_a_trip(target):
         (np.int32, 2**31 - 10, 2**31 - 1, 4),
     ],
 )
-def test_an_untaken_break_does_not_change_the_trips(evaluate, dtype, start, stop, step):
+@pytest.mark.parametrize("is_reversed", [False, True])
+def test_an_untaken_break_does_not_change_the_trips(evaluate, dtype, start, stop, step, is_reversed):
     @tw.jit
     def walk(start, stop, step, BREAKS: tl.constexpr):
         trips, last = 0, start
-        for index in range(start, stop, step):
+        for index in reversed(range(start, stop, step)) if is_reversed else range(start, stop, step):
             trips, last = trips + 1, index
             if BREAKS and trips > 50:
                 break
@@ -397,7 +439,7 @@ def test_an_untaken_break_does_not_change_the_trips(evaluate, dtype, start, stop
 
     indices = range(start, stop, step)
     results = evaluate(function, dtype(start), dtype(stop), np.int32(step))
-    assert list(map(int, results)) == [len(indices), indices[-1]] * 4
+    assert list(map(int, results)) == [len(indices), indices[0 if is_reversed else -1]] * 4
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])

@@ -1,5 +1,7 @@
 """Parts of tiles, read and assigned by run-time indices, against NumPy; and lists."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -204,6 +206,14 @@ def a_row_is_chosen_at_run_time(x, n):
     grid[n % 2][1][n % 3] = -1
     grid[n - 5][1:] = [x, first[1]]
     return *first, *grid[1]
+
+
+@case
+def a_copy_is_another_list(x, n):
+    first = [x, x + n]
+    second = copy.copy(first)
+    second[0] = x * 3
+    return *first, *second
 
 
 @case

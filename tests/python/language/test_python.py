@@ -8,6 +8,7 @@ import pytest
 
 import tilewright as tw
 import tilewright.language as tl
+from tilewright.errors import ExecutionError
 
 WIDTH = 4
 WRAPPED = tl.constexpr(2.5)
@@ -80,6 +81,25 @@ def test_numpy_applies_its_elementwise_functions_through_a_tiles_own(check):
 
     x, n = np.float32([-1.5, 3]), np.float32(4)
     check(function, (x, n), [np.float32(each) for each in function(x, n)], rtol=1e-6)
+
+
+def test_a_dict_is_read_by_a_tile_of_keys(check, evaluate):
+    @tw.jit
+    def function(keys):
+        return {1: 0.5, 4: 2}[keys], {1: 7, "other": 8}.get(keys, -keys)
+
+    check(function, (np.int32([4, 1, 4]),), (np.float32([2, 0.5, 2]), np.int32([-4, 7, -4])))
+    with pytest.raises(ExecutionError, match="a key is not in the dict"):
+        evaluate(function, np.int32([4, 2]), check=True)
+
+
+def test_questions_about_known_values_give_constants(check):
+    @tw.jit
+    def function(x):
+        sizes = (16, 32)
+        return x * (2 if 16 in sizes else 3), x * (2 if all(size > 16 for size in sizes) else 3)
+
+    check(function, (np.int8(5),), (np.int8(10), np.int8(15)))
 
 
 def test_recursion_and_functions_as_values(check):
