@@ -132,7 +132,10 @@ def key(draft, shape):
         kind = "tile" if axis in picked else draft.pick("all", "slice", "window", *["scalar"] * 3 * (not picks))
         length = extent if kind == "all" else draft.between(1, extent)
         if kind == "tile":
-            items.append(position(draft, extent, picks if axis == first else draft.pick(picks, picks[-1:], ())))
+            if picks == (3,) and draft.chance(0.5):
+                items.append(f"[{position(draft, extent)}, -1, {draft.between(0, extent - 1)}]")
+            else:
+                items.append(position(draft, extent, picks if axis == first else draft.pick(picks, picks[-1:], ())))
             kept += picks if axis == first else ()
         elif kind == "scalar":
             items.append(position(draft, extent))
@@ -143,7 +146,7 @@ def key(draft, shape):
         else:
             items.append(":" if kind == "all" else draft.pick(f"{extent - length}:", f"{length - 1}::-1"))
             kept.append(length)
-    return ", ".join(items), tuple(kept)
+    return ", ".join(items) + "," * items[0].startswith("["), tuple(kept)  # a list on its own is a tuple
 
 
 def index(draft):

@@ -138,6 +138,7 @@ class Tensor:
 
 def for_numpy(key):
     items = key if isinstance(key, tuple) else (key,)
+    items = [list(map(int, item)) if isinstance(item, list) else item for item in items]
     return tuple(item.known() if isinstance(item, Tensor) else item for item in items)
 
 

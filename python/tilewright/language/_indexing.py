@@ -12,13 +12,17 @@ from tilewright._frontend.conversions import to_tensor
 from tilewright._frontend.dtypes import int32
 from tilewright._frontend.lists import is_run_time_index, position_in
 from tilewright._frontend.python_builtins import device_assert
-from tilewright._frontend.values import tensor
+from tilewright._frontend.values import List, tensor
 
 from ._elementwise import arange, cast, full, maximum, minimum, where
 from ._reductions import reduce
 from ._shapes import broadcast_to, common_shape, gather, permute, reshape
 
 _MAX_COMPARED = 1 << 12  # the positions times the indices that an assignment through a tile compares at once
+_BARE_LIST = (
+    "x[[a, b]] means x[a, b], since Triton takes a list for a tuple; "
+    "write that, or x[[a, b], ...] for what it means in NumPy"
+)
 
 
 class _Axis(NamedTuple):
@@ -37,7 +41,9 @@ class _Index:
         self.extents = tile.shape
         self.axes: list[_Axis] = []
         self.masks: list[tensor] = []
-        items = list(index) if isinstance(index, tuple) else [index]
+        if type(index) is List and _is_list_of_scalars(index):
+            current().warn(_BARE_LIST)
+        items = [_with_masks_as_tensors(item, takes_masks) for item in (index if isinstance(index, tuple) else [index])]
         spare = len(self.extents) - sum(map(_axes_taken, items))
         at = next((at for at, item in enumerate(items) if item is Ellipsis), len(items))
         items[at : at + 1] = [slice(None)] * spare
@@ -83,8 +89,30 @@ class _Index:
         return [each.length for each in self.axes if each.is_kept]
 
 
+def _is_list_of_scalars(item: Any) -> bool:
+    if not isinstance(item, List | list) or not item:
+        return False
+    return all(isinstance(each, int | tensor) and not to_tensor(each).shape for each in item)
+
+
+def _line_of(scalars: Sequence[Any]) -> tensor:
+    places, line = arange(0, len(scalars)), to_tensor(scalars[0])
+    for at, scalar in enumerate(scalars):
+        line = where(places == at, to_tensor(scalar), line)
+    return line
+
+
+def _with_masks_as_tensors(item: Any, takes_masks: bool) -> Any:
+    """A truth value is a mask, as in NumPy, except that a constant one reads position 0 or 1."""
+    if _is_list_of_scalars(item) and all(_is_mask(to_tensor(each)) for each in item):
+        return _line_of(item)
+    if type(item) is bool or (_is_mask(item) and not item.shape and not is_run_time_index(item)):
+        return to_tensor(item) if takes_masks else int(item)
+    return item
+
+
 def _is_mask(item: Any) -> bool:
-    return isinstance(item, tensor) and bool(item.shape) and item.dtype.is_bool()
+    return isinstance(item, tensor) and item.dtype.is_bool()
 
 
 def _axes_taken(item: Any) -> int:
@@ -107,6 +135,9 @@ def _narrowed(position: tensor, extent: int) -> tensor:
 def _take(item: Any, extent: int) -> _Axis:
     if isinstance(item, slice):
         return _take_slice(item, extent)
+    if _is_list_of_scalars(item):
+        positions = _line_of([_take(each, extent).start for each in item])
+        return _Axis(0, extent, is_kept=False, picks=positions)
     if is_run_time_index(item):
         position = _narrowed(position_in(item, extent), extent)
         if position.shape:

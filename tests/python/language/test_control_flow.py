@@ -298,7 +298,7 @@ def ranges_run_backwards(a, b):
         digits = digits * 2 - i
     for i in reversed(range(1, 6, 2)):
         items.append(i * a)
-    return digits + i + items[0], [k * b for k in reversed(range(3))][0]
+    return digits + i + items[0], [k * b for k in reversed(range(3))][-3]
 
 
 @case

@@ -27,6 +27,9 @@ INDICES = [
     "i, :, line",
     "None, :, line, back",
     ":, line, line",
+    "[2, 0], ...",
+    "[0, i], [back, 1]",
+    ":, [back, 0, 1, -1], line",
 ]
 
 
@@ -61,6 +64,26 @@ def test_assigning_under_a_mask(check):
         return whole, rows, scaled
 
     check(tw.jit(function), (X, *OPERANDS), function(X, *OPERANDS))
+
+
+def test_a_scalar_condition_is_a_mask_and_not_a_position(check):
+    def function(x, i):
+        whole, none, row, flagged = x + 0, x + 0, x + 0, x + 0
+        whole[i > 1] = 7
+        none[i > 5] += 7
+        row[1, i > 1] = x[0]
+        flagged[[True, False, i > 1], :] = 0
+        flagged[False] = 1
+        return whole, none, row, flagged
+
+    check(tw.jit(function), (X, OPERANDS[0]), function(X, OPERANDS[0]))
+
+
+def test_a_bare_list_is_a_tuple_as_in_triton(check):
+    function = function_of("parts = x[[None, slice(None), 0]], x[True]", "return *parts, x[[2, 0]]")
+    with pytest.warns(RuntimeWarning, match="for what it means in NumPy") as caught:
+        check(tw.jit(function), (X, *OPERANDS), (X[None, :, 0], X[1], X[2, 0]))
+    assert [warning.lineno for warning in caught] == [3]
 
 
 def test_a_long_scatter_keeps_the_last_value(check, sample):
