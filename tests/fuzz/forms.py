@@ -141,6 +141,8 @@ def key(draft, shape):
             items.append(position(draft, extent))
         elif kind == "window":
             start = draft.let("i", f"({draft.pick(*draft.counters).name} * 5 + 1) % {extent - length + 1}")
+            if length < extent and draft.chance(0.3):
+                start = draft.let("i", f"{start} % {extent - length} - {extent}")
             items.append(f"{start} : {start} + {length}")
             kept.append(length)
         else:

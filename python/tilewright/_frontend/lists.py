@@ -59,8 +59,8 @@ def publish(version: List, variables: dict[str, Any]) -> list[str]:
     return changed
 
 
-def position_in(index: tensor, extent: int) -> tensor:
-    """A run-time index, counted from the end if it is negative. Debug mode checks that it is in range."""
+def from_the_end(index: tensor, extent: int) -> tensor:
+    """A run-time index, counted from the end if it is negative."""
     if not index.dtype.is_int():
         raise TypeError(f"an index must be an integer, not {index.dtype}")
     builder = index._builder
@@ -68,6 +68,12 @@ def position_in(index: tensor, extent: int) -> tensor:
         index = builder.cast(index, int32._layout)
     if index.dtype.is_int_signed():
         index = builder.elementwise("select", index < 0, index + extent, index)
+    return index
+
+
+def position_in(index: tensor, extent: int) -> tensor:
+    """As `from_the_end`, and debug mode checks that it is in range."""
+    index = from_the_end(index, extent)
     device_assert((index >= 0) & (index < extent), f"an index is out of range for {extent} elements")
     return index
 

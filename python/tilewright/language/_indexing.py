@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from tilewright._frontend.context import current
 from tilewright._frontend.conversions import to_tensor
 from tilewright._frontend.dtypes import int32
-from tilewright._frontend.lists import is_run_time_index, position_in
+from tilewright._frontend.lists import from_the_end, is_run_time_index, position_in
 from tilewright._frontend.python_builtins import device_assert
 from tilewright._frontend.values import List, tensor
 
@@ -167,8 +167,10 @@ def _take_slice(item: slice, extent: int) -> _Axis:
         room = extent - (taken[-1] if taken else 0)
         if room < 1:
             raise IndexError(f"this slice is longer than its axis, of {extent} elements")
-        device_assert((item.start >= 0) & (item.start < room), f"a slice is out of range for {extent} elements")
-        start = _narrowed(item.start, extent)
+        start = from_the_end(to_tensor(item.start), extent)
+        is_inside = (start >= 0) & (start < room) & ((item.start >= 0) | (item.stop < 0))
+        device_assert(is_inside, f"a slice is out of range for {extent} elements")
+        start = _narrowed(start, extent)
     if not taken:
         raise IndexError("this slice is empty, and a tile cannot be")
     return _Axis(start, len(taken), taken.step)

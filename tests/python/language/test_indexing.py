@@ -20,6 +20,7 @@ INDICES = [
     "::-1, 2, 4:0:-2",
     ":, 2 * i : 2 * (i + 1)",
     "1:, i + 1 : i + 6 : 2",
+    ":, back - 2 : back + 1",
     "..., line",
     "column, 2:6",
     "column, line",
