@@ -183,6 +183,10 @@ def listing(draft):
             )
             with draft.block(f"if {condition(draft) if draft.chance(0.4) else True}"):
                 draft.emit(change.format(value(draft, dtype, shape, 1)))
+    if draft.chance(0.3):
+        with draft.block(f"while len({name}) > 1"):
+            draft.emit(f"{name}.insert(0, {alias}.pop() - {name}.pop())")
+        count = 1
     for at in range(count):
         draft.define(f"{draft.pick(name, alias)}[{at}]", dtype, shape)
 

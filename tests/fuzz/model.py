@@ -279,7 +279,7 @@ def evaluate(case):
     arguments = {name: memory.Pointer(buffers[home], Tensor(at, INT64)) for name, (home, at) in case.pointers.items()}
     arguments |= {name: Tensor(value, INT32) for name, value in case.integers.items()}
     names = {"tl": tl, "range": tl.range, "tilewright": SimpleNamespace(jit=lambda function: function)}
-    names.update(len=lambda tile: tile.shape[0], reversed=lambda indices: list(indices)[::-1])
+    names.update(len=lambda x: len(getattr(x, "data", x)), reversed=lambda indices: list(indices)[::-1])
     exec(compile(Instrument().visit(ast.parse(case.source())), "<model>", "exec"), names)
     names.update(gcd=gcd, carry=operator.add)  # their loops could not run on whole slices
     with np.errstate(all="ignore"):

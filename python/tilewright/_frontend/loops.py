@@ -50,13 +50,16 @@ class Looper(Brancher):
             self.bind(node.target, unwrap(item))
             self.run(node.body)
 
+        self._run_unrolled(node, [functools.partial(trip, item) for item in unrolled(items)])
+
+    def _run_unrolled(self, node: Loop, trips: list[Callable[[], None]]) -> None:
         assigned = Usage.of(node).assigned
         self.rebound_by_loops.update(name for name in assigned if type(self.names.get(name)) is Undefined)
-        for item in unrolled(items):
+        for trip in trips:
             path = self.path
             if path.looping is False:
                 break
-            self.when(path.looping, functools.partial(trip, item), Path(False, False, path.running, path.result))
+            self.when(path.looping, trip, Path(False, False, path.running, path.result))
             # Where a jump has skipped a name's assignment, it holds what another loop left, which this walk drops.
             if not self.compilation.is_thorough and not self.partly_bound.isdisjoint(assigned):
                 raise WalkAgain
@@ -178,8 +181,25 @@ class Looper(Brancher):
             with self.frozen():
                 return _as_condition(self.truth_of(node.test)).condition
 
-        first = _as_condition(self.truth_of(node.test))
+        first = self._unroll_over_lists(node)
         return self._repeat_while(node, first.condition, test, lambda: self._run_trip(node.body), first._options)
+
+    def _unroll_over_lists(self, node: ast.While) -> condition:
+        """Unroll the trips for which lists alone decide the test, as in `while len(parts) > 1`. Gives the next test.
+
+        A loop with a jump out of it is left whole, since such a test may never fail.
+        """
+        while True:
+            test = _as_condition(self.truth_of(node.test))
+            if isinstance(test.condition, tensor) or not test.condition:
+                return test
+            read = [self.names.get(name) for name in count_mentions([node.test])]
+            lengths = [len(value) for value in read if isinstance(value, tuple)]
+            if not lengths or any(isinstance(each, ast.Break | ast.Return) for each in ast.walk(node)):
+                return test
+            # Counting the items too stops a list that grows for ever, before it fills the memory.
+            self.compilation.expand(1 + sum(lengths))
+            self._run_unrolled(node, [lambda: self.run(node.body)])
 
     def _test_and_run(self, node: ast.While) -> None:
         """A trip of `while True`, which starts by testing, so that the test is built once and what it binds is kept."""

@@ -83,6 +83,7 @@ MISTAKES = [
     ("for k in range(n): x = i[1:]\nz = $x", "Loop-carried variable x"),
     ("for k in range(2):\n  if k == n: x = i[1:]\nz = $x", "Mismatched type for x"),
     ("y = []\nfor k in range(n): $y.append(x)", "only in a loop with constant bounds"),
+    ("y = [x]\n$while y: y = y + y", "unrolls and inlines more than"),
     ("y = []\nif n > 0: y.append(x)\nz = $y", "a list of length 1"),
     ("a = [x]\nb = a if n > 0 else [i]\nb[0] = x + 1\nz = $a", "may have been changed through another name"),
     ("a = [x]\nf = lambda: $a.append(x)\nf()", "cannot be changed in a lambda"),

@@ -233,6 +233,24 @@ def a_row_is_chosen_at_run_time(x, n):
 
 
 @case
+def a_while_follows_the_length_of_a_list(x, n):
+    parts, total = [x], x * 0
+    while len(parts) < 8:
+        parts.append(parts[-1] * 2 - n)
+    pending = list(parts)
+    while pending:
+        item = pending.pop()
+        if item[0] < -n:
+            continue
+        total = total * 3 + item
+    while len(parts) > 1:
+        parts = [a - b for a, b in zip(parts[::2], parts[1::2], strict=True)]
+    while len(parts) > 1 or total[0] < 100:
+        total += abs(total) + n
+    return total, item, *parts
+
+
+@case
 def a_copy_is_another_list(x, n):
     first = [x, x + n]
     second = copy.copy(first)
