@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from .context import current, is_for_ascend
 from .dtypes import float64, int64, uint64
-from .values import is_run_time, tensor
+from .values import List, is_run_time, tensor
 
 _SPECIFICATION = re.compile(r"([<>]?)([-+ ]?)(#?)(0?)(\d{0,2})(\.\d{1,2})?([doxXeEfgG]?)")
 
@@ -42,12 +42,17 @@ def concatenate(pieces: list[str]) -> str:
     return Formatted(pieces) if Formatted in map(type, pieces) else "".join(pieces)
 
 
+def join(separator: str, texts: Iterable[str], /) -> str:
+    """`str.join`."""
+    return concatenate([piece for text in texts for piece in (separator, text)][1:])
+
+
 def format_value(value: Any, specification: str = "") -> str:
     if type(value) is tensor:
         return Formatted([Field(value, specification)])
     if isinstance(value, tuple) and is_run_time(value) and not specification:
-        items = [piece for item in value for piece in (", ", format_value(item))]
-        return concatenate(["(", *items[1:], ")"])
+        opening, closing = ("[", "]") if type(value) is List else ("(", ")")
+        return concatenate([opening, join(", ", map(format_value, value)), closing])
     return value if type(value) is Formatted and not specification else format(value, specification)
 
 
@@ -108,7 +113,7 @@ def python_print(*args: Any, sep: str | None = None, flush: bool = True, hex: bo
     """A prefix and then values print in Triton's form, and anything else as in Python."""
     if sep is None and args:
         return device_print(*args, hex=hex)
-    text = concatenate([piece for each in args for piece in (sep or "", format_value(each))][1:])
+    text = join(sep or "", map(format_value, args))
     return _print_formatted(text) if type(text) is Formatted else current().builder.print(text, (), False)
 
 

@@ -15,7 +15,7 @@ from .conversions import as_mask, to_tensor
 from .dtypes import float32, int32
 from .iterators import RunTimeRange
 from .logic import combine, truth
-from .printing import format_string, format_value, python_print
+from .printing import format_string, format_value, join, python_print
 from .structure import select
 from .values import constexpr, is_run_time, tensor, type_of, unwrap
 
@@ -71,8 +71,8 @@ def device_assert(cond: Any, msg: str = "", mask: Any = None) -> None:
 
 
 def get_attribute(value: Any, name: str, default: Any = _MISSING) -> Any:
-    if type(value) is str and name == "format":
-        return functools.partial(format_string, value)
+    if type(value) is str and name in ("format", "join"):
+        return functools.partial(format_string if name == "format" else join, value)
     try:
         return unwrap(getattr(value, name))
     except AttributeError:

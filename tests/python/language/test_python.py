@@ -237,6 +237,16 @@ def test_an_f_string_prints_its_values_through_sys_stdout(evaluate, capsys):
 
 
 @pytest.mark.targets("cpu")
+def test_lists_and_joined_strings_print_their_values(evaluate, capsys):
+    @tw.jit
+    def function(n):
+        print([n, n + 1], " + ".join(f"{each:02}" for each in (n, 2 * n)), "-".join("ab"))
+        return n
+
+    evaluate(function, np.int32(4))
+    assert capsys.readouterr().out == "pid (0, 0, 0) [4, 5] 04 + 08 a-b\n"
+
+
 def test_assertions_act_only_in_debug_mode(evaluate):
     @tw.jit
     def function(x):
