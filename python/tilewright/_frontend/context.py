@@ -47,7 +47,7 @@ class Compilation:
     has_threads: bool = False  # it has asked for a thread's number
     walks: int = 1  # the product of how often each of the open loops has been walked
     list_changes: int = 0
-    _warned: dict[Any, Any] = field(default_factory=dict)
+    warned: dict[Any, Any] = field(default_factory=dict)  # the registry of `warnings`
     used_iterators: dict[int, Any] = field(default_factory=dict)  # by `id`, and kept so that it stays theirs
     lessons: dict[Any, dict[Any, Any]] = field(default_factory=dict)  # what each loop has learnt: see carrying.py
     printed: list[Callable[[], None]] = field(default_factory=list)  # by `static_print`, in the walks that count
@@ -63,7 +63,7 @@ class Compilation:
     def warn(self, message: str) -> None:
         """Once for each of the user's lines, however often it is walked."""
         file, line, _ = self.position
-        warnings.warn_explicit(message, RuntimeWarning, os.fsdecode(file), line, registry=self._warned)
+        warnings.warn_explicit(message, RuntimeWarning, os.fsdecode(file), line, registry=self.warned)
 
     def locate(self, position: tuple[bytes, int, int]) -> None:
         self.position = position

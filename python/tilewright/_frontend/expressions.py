@@ -388,9 +388,8 @@ class Evaluator:
             return unwrap(function(*args, **kwargs))
         except TypeError as error:
             visible = self.function.get_capture_scope() if is_run_time(tuple(args)) else {}
-            if advice := suggestions.for_host_function(function, visible) or suggestions.for_keyword(
-                function, str(error)
-            ):
+            advice = suggestions.for_host_function(function, visible) or suggestions.for_keyword(function, str(error))
+            if advice:
                 raise TypeError(f"{error}{advice}") from None
             raise
 

@@ -98,7 +98,7 @@ def unrolled(items: Iterable[Any]) -> list[Any]:
         raise ValueError(f"a loop is unrolled at most {_MAX_UNROLLED} times; use `range` for a run-time loop")
     if compilation := active.get():
         compilation.expand(len(taken))
-        # Both sides of a branch are walked, and a loop's body may be walked again, so it is not used up as in Python.
+        # Both sides of a branch are walked, and a loop's body may be walked twice. The later walk would find nothing.
         if isinstance(items, Iterator):
             if id(items) in compilation.used_iterators:
                 raise ValueError("this iterator has been used up, perhaps on another path; make a list of it first")
