@@ -236,7 +236,6 @@ def test_an_f_string_prints_its_values_through_sys_stdout(evaluate, capsys):
     ]
 
 
-@pytest.mark.targets("cpu")
 def test_lists_and_joined_strings_print_their_values(evaluate, capsys):
     @tw.jit
     def function(n):
@@ -247,6 +246,7 @@ def test_lists_and_joined_strings_print_their_values(evaluate, capsys):
     assert capsys.readouterr().out == "pid (0, 0, 0) [4, 5] 04 + 08 a-b\n"
 
 
+@pytest.mark.targets("cpu")  # on a GPU, a failed assertion ends the context
 def test_assertions_act_only_in_debug_mode(evaluate):
     @tw.jit
     def function(x):
